@@ -13,7 +13,7 @@ const (
 	// commitDelay is how long a record waits for a Flush, or for company.
 	commitDelay = 2 * time.Millisecond
 
-	// shrinkDelay is how long after their last use large buffers are let go.
+	// shrinkDelay is how long after the last large batch large buffers are let go.
 	shrinkDelay = time.Second
 )
 
@@ -177,7 +177,7 @@ func (j *Local) Close() error {
 
 // commitAll is the committer. It runs until the journal is closed or fails.
 func (j *Local) commitAll(machine Machine) {
-	shrink := stoppedTimer()
+	shrink, shrinking := stoppedTimer(), false
 	defer shrink.Stop()
 	var batch *wal.Batch
 	for {
@@ -186,7 +186,9 @@ func (j *Local) commitAll(machine Machine) {
 			if closed {
 				return
 			}
-			j.await(shrink)
+			if j.await(shrink.C) {
+				shrinking = false
+			}
 			continue
 		}
 		at, err := j.log.Commit(batch)
@@ -196,8 +198,10 @@ func (j *Local) commitAll(machine Machine) {
 			return
 		}
 		machine.Committed(batch.First(), at)
-		if oversized(batch) {
+		// Small batches that happen to use a large buffer do not put off its release.
+		if batch.Bytes() > idleBatchBytesMax || oversized(batch) && !shrinking {
 			shrink.Reset(shrinkDelay)
+			shrinking = true
 		}
 	}
 }
@@ -221,18 +225,21 @@ func (j *Local) exchange(written *wal.Batch) (next *wal.Batch, closed bool) {
 	return next, j.closed
 }
 
-func (j *Local) await(shrink *time.Timer) {
+// await waits for something to do, and reports whether that was to shrink.
+func (j *Local) await(shrink <-chan time.Time) (shrunk bool) {
 	select {
 	case <-j.wake:
 	case <-j.delay.C:
 		j.mu.Lock()
 		j.delaying, j.due = false, j.last
 		j.mu.Unlock()
-	case <-shrink.C:
+	case <-shrink:
 		j.mu.Lock()
 		j.backlog.shrink()
 		j.mu.Unlock()
+		return true
 	}
+	return false
 }
 
 func (j *Local) fail(err error) {

@@ -43,9 +43,9 @@ func PowerOffAt(step int) MemOption {
 	return func(m *Mem) { m.powerOffAt = step }
 }
 
-// FailAt makes one step fail with err. A failed write may have written a prefix.
-// A failed Sync behaves as on Linux: what it did not write stays readable, but
-// no later Sync writes it.
+// FailAt makes one step fail with err. A failed write may have written its first
+// sectors. A failed Sync behaves as on Linux: what it did not write stays
+// readable, but no later Sync writes it.
 func FailAt(step int, err error) MemOption {
 	return func(m *Mem) { m.failures[step] = err }
 }

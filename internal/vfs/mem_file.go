@@ -46,7 +46,8 @@ func (f *memFile) WriteAt(p []byte, offset int64) (n int, err error) {
 		if err == nil {
 			n = len(p)
 		} else if !errors.Is(err, ErrPowerOff) && len(p) > 0 {
-			n = f.mem.random.IntN(len(p))
+			end := (offset + f.mem.random.Int64N(int64(len(p)))) / SectorBytes * SectorBytes
+			n = int(max(0, end-offset))
 		}
 		f.node.write(p[:n], int(offset))
 		return err

@@ -107,8 +107,14 @@ func (l *Log) commitToNewFile(b *Batch) error {
 		return nil
 	}
 
+	// A full file keeps a little room for its next use. One that was rotated early
+	// shrinks, so that it takes no more than Files says.
+	var slackBytes int64
+	if fileBytes := int64(l.options.FileBytes); old.header.synced >= fileBytes {
+		slackBytes = fileBytes / 4
+	}
 	old.header.next = id
-	if err := errors.Join(old.settle(int64(l.options.FileBytes/4)), old.file.Close()); err != nil {
+	if err := errors.Join(old.settle(slackBytes), old.file.Close()); err != nil {
 		return err
 	}
 	l.publish(old.header, a.header)
