@@ -130,17 +130,24 @@ func (v Value) Table() (Table, bool) {
 	return v.Data, true
 }
 
-// Array returns the items of an array, borrowed. For another kind the sequence is empty.
-func (v Value) Array() (iter.Seq[Value], bool) {
+// Array returns [Value.Items], and whether v is an array. The compiler cannot
+// inline a loop over this result, so a hot path ranges over Items itself.
+func (v Value) Array() (iter.Seq[Value], bool) { return v.Items(), v.Kind == KindArray }
+
+// Items yields the items of an array, borrowed, and nothing for another kind.
+func (v Value) Items() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
-		for rest := v.Data; v.Kind == KindArray; {
+		if v.Kind != KindArray {
+			return
+		}
+		for rest := v.Data; ; {
 			size := valueSize(rest)
 			if size == 0 || !yield(valueOf(rest[:size])) {
 				return
 			}
 			rest = rest[size:]
 		}
-	}, v.Kind == KindArray
+	}
 }
 
 // Equal compares as RabbitMQ's headers exchange does. Width does not count
