@@ -268,22 +268,23 @@ func TestTheCrashTestNoticesMissingSyncs(t *testing.T) {
 }
 
 func TestRecordsBeyondAHoleNeverComeBack(t *testing.T) {
-	record := func(fill byte) []byte { return bytes.Repeat([]byte{fill}, 2*vfs.SectorBytes) }
+	// The records are too large for zeros to be written ahead, over the evidence.
+	record := func(fill byte) []byte { return bytes.Repeat([]byte{fill}, smallBatchBytes) }
 	for seed := range uint64(200) {
 		disk := vfs.NewMem(vfs.Seed(seed))
-		commit(t, open(t, disk, Options{FileBytes: 8000}), record('a'))
+		commit(t, open(t, disk, Options{}), record('a'))
 
 		// The second life tears a batch of two. If its first record is lost, the
 		// third life writes one of the same size, which ends where the second begins.
 		probe := disk.Kill()
-		open(t, probe, Options{FileBytes: 8000})
+		open(t, probe, Options{})
 		disk = disk.Kill(vfs.PowerOffAt(probe.Steps() + 1))
-		l := open(t, disk, Options{FileBytes: 8000})
-		if _, err := l.Commit(batchOf(l, record('b'), record('c'))); !errors.Is(err, vfs.ErrPowerOff) {
+		l := open(t, disk, Options{})
+		if _, err := l.Commit(batchOf(l, record('b'), []byte("c"))); !errors.Is(err, vfs.ErrPowerOff) {
 			t.Fatalf("Commit gave %v", err)
 		}
 		disk = disk.Reboot()
-		l = open(t, disk, Options{FileBytes: 8000})
+		l = open(t, disk, Options{})
 		commit(t, l, record('d'))
 		want, _ := l.Last()
 		if got, _ := open(t, disk.Reboot(), Options{}).Last(); got != want {
