@@ -48,7 +48,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newPublishCommand(), newConsumeCommand())
+	root.AddCommand(newPublishCommand(), newConsumeCommand(), newPerfCommand())
 	return root
 }
 
