@@ -1,0 +1,120 @@
+package shard
+
+import (
+	"sync"
+
+	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/store"
+)
+
+// roundMax bounds the messages dealt before the sinks get them.
+const roundMax = 512
+
+// A hand is one consumer's share of a round.
+type hand struct {
+	consumer *Consumer
+	room     int  // bytes that its sink still wants
+	windowed bool // each message is counted in its window as it is dealt
+	entries  []store.Entry
+}
+
+// A round is scratch space for dealing messages to consumers, one each in turn,
+// so that each sink is then called once.
+type round struct {
+	hands   []*hand // the first dealt are in use
+	dealt   int
+	settled store.Ranges // dealt to consumers that do not acknowledge
+}
+
+var rounds = sync.Pool{New: func() any { return new(round) }}
+
+// dispatchLocked delivers ready messages for as long as consumers have room.
+func (q *Queue) dispatchLocked(due *flush.List) {
+	if q.willing.empty() || q.log.Ready() == 0 {
+		return
+	}
+	r := rounds.Get().(*round)
+	for more := true; more; {
+		more = q.dealLocked(r)
+		q.deliverLocked(r, due)
+	}
+	rounds.Put(r)
+	q.log.ReadAhead()
+}
+
+// dealLocked fills a round, and reports whether another might follow.
+func (q *Queue) dealLocked(r *round) (more bool) {
+	var entry store.Entry
+	for range roundMax {
+		if q.willing.empty() || !q.log.Head(&entry) {
+			return false
+		}
+		c := q.nextTakerLocked(r)
+		if c == nil {
+			return false
+		}
+		q.log.Take(entry.Seq)
+		h := c.hand
+		h.entries = append(h.entries, entry)
+		if c.options.NoAck {
+			r.settled = r.settled.Add(entry.Seq)
+		} else {
+			c.unsettled++
+		}
+		if c.hasCredit() {
+			q.willing.rotate()
+		} else {
+			q.willing.remove(c)
+		}
+		if h.room -= entry.Size(); h.room <= 0 {
+			break // only its sink knows whether it will call Resume
+		}
+	}
+	return true
+}
+
+// nextTakerLocked returns the first consumer in turn that has room for a
+// message, with a hand. Those before it wait for Resume.
+func (q *Queue) nextTakerLocked(r *round) *Consumer {
+	for !q.willing.empty() {
+		c := q.willing.first
+		if c.hand == nil {
+			if room := c.options.Sink.Room(); room > 0 {
+				c.hand = r.newHand(c, room)
+			}
+		}
+		if c.hand != nil && (!c.hand.windowed || c.options.Window.take()) {
+			return c
+		}
+		q.willing.remove(c)
+	}
+	return nil
+}
+
+func (r *round) newHand(c *Consumer, room int) *hand {
+	if r.dealt == len(r.hands) {
+		r.hands = append(r.hands, new(hand))
+	}
+	h := r.hands[r.dealt]
+	r.dealt++
+	h.consumer, h.room, h.windowed = c, room, c.options.Window.Limited()
+	return h
+}
+
+func (q *Queue) deliverLocked(r *round, due *flush.List) {
+	for _, h := range r.hands[:r.dealt] {
+		c := h.consumer
+		if len(h.entries) > 0 {
+			if !h.windowed {
+				c.options.Window.add(len(h.entries))
+			}
+			c.options.Sink.Deliver(c, h.entries, due)
+		}
+		clear(h.entries)
+		c.hand, h.consumer, h.entries = nil, nil, h.entries[:0]
+	}
+	if len(r.settled) > 0 {
+		q.log.Remove(r.settled)
+	}
+	r.dealt, r.settled = 0, r.settled[:0]
+}

@@ -1,0 +1,166 @@
+// Package shard runs queues over one store and one journal.
+//
+// Invariant: a message leaves a queue only when a consumer settles it, or when
+// the queue is purged or deleted. Until then it is either ready or held by
+// exactly one consumer. If the journal drops its tail, the queues go back to
+// what was committed, as they do at start-up.
+//
+// Locks are taken in the order Shard.mu, Queue.mu (by ascending id), and then
+// those of sinks and of the store. No I/O happens under any of them.
+package shard
+
+import (
+	"cmp"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/journal"
+	"github.com/kancilmq/kancil/internal/store"
+)
+
+// A Shard is one journal, one store and the queues in it.
+type Shard struct {
+	journal journal.Journal
+	options store.Options
+	store   atomic.Pointer[store.Store] // replaced under mu
+
+	closing    chan struct{}
+	failed     chan struct{} // closed after err is set
+	err        error
+	supervisor sync.WaitGroup
+
+	mu     sync.Mutex // guards queues
+	queues map[QueueID]*Queue
+}
+
+// Open recovers a shard, which from then on owns the journal. The caller
+// declares the queues that it knows of, and then calls Start.
+func Open(j journal.Journal, options store.Options) (*Shard, error) {
+	st, err := store.Open(j, options)
+	if err != nil {
+		return nil, err
+	}
+	s := &Shard{
+		journal: j,
+		options: options,
+		closing: make(chan struct{}),
+		failed:  make(chan struct{}),
+		queues:  map[QueueID]*Queue{},
+	}
+	s.store.Store(st)
+	return s, nil
+}
+
+// Undeclared returns the queues that Open recovered and nobody has declared.
+// Start discards them.
+func (s *Shard) Undeclared() []QueueID {
+	var ids []QueueID
+	for _, id := range s.store.Load().Recovered() {
+		ids = append(ids, QueueID(id.Owner))
+	}
+	return ids
+}
+
+// Start begins the shard's background work.
+func (s *Shard) Start() {
+	s.store.Load().Start()
+	s.supervisor.Go(s.supervise)
+}
+
+// Declare makes the queue with an id, which costs no I/O. It holds whatever was
+// recovered for that id, which may be a tombstone.
+func (s *Shard) Declare(id QueueID, options QueueOptions) *Queue {
+	q := &Queue{shard: s, id: id, options: options}
+	q.woken.L = &q.mu
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queues[id] = q
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.claimLocked(s.store.Load())
+	return q
+}
+
+// NewBody starts a large body for messages to this shard.
+func (s *Shard) NewBody(persistent bool) *store.Body { return s.store.Load().NewBody(persistent) }
+
+// Full reports whether Admit would wait.
+func (s *Shard) Full() bool { return s.store.Load().Full() }
+
+// Admit waits until the shard has room for more messages.
+func (s *Shard) Admit() { s.store.Load().Admit() }
+
+// Flush starts to commit what has been published.
+func (s *Shard) Flush() { s.journal.Flush() }
+
+// Sync waits until all that has happened so far is committed.
+func (s *Shard) Sync() error { return s.store.Load().Sync() }
+
+func (s *Shard) supervise() {
+	for {
+		st := s.store.Load()
+		select {
+		case <-s.closing:
+			return
+		case <-st.Done():
+		}
+		err := st.Stop()
+		if errors.Is(err, store.ErrDropped) {
+			cause := err
+			if err = s.rebuild(); err == nil {
+				s.options.Logger.Warn("queues went back to their committed state", "cause", cause)
+				continue
+			}
+		}
+		s.fail(err)
+		return
+	}
+}
+
+func (s *Shard) fail(err error) {
+	s.err = err
+	close(s.failed)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, q := range s.queues {
+		q.mu.Lock()
+		q.woken.Broadcast()
+		q.mu.Unlock()
+	}
+}
+
+// rebuild moves the queues to a store of what the journal has committed. Until
+// it is their turn they stay on the failed one, which confirms nothing durable.
+func (s *Shard) rebuild() error {
+	st, err := store.Open(s.journal, s.options)
+	if err != nil {
+		return err
+	}
+	var due flush.List
+	s.mu.Lock()
+	for _, q := range s.queues {
+		q.mu.Lock()
+		q.evictConsumersLocked(ErrRebuilt, &due)
+		q.claimLocked(st)
+		q.mu.Unlock()
+	}
+	st.Start()
+	s.store.Store(st)
+	s.mu.Unlock()
+	due.Run()
+	return nil
+}
+
+// Failed is closed if the shard can no longer store messages. Close says why.
+func (s *Shard) Failed() <-chan struct{} { return s.failed }
+
+// Close commits what has happened and closes the journal.
+func (s *Shard) Close() error {
+	close(s.closing)
+	s.supervisor.Wait()
+	stopErr := s.store.Load().Stop()
+	closeErr := s.journal.Close()
+	return cmp.Or(closeErr, s.err, stopErr)
+}

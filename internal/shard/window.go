@@ -1,0 +1,38 @@
+package shard
+
+import "sync/atomic"
+
+// A Window limits the unsettled messages of several consumers together, on any
+// queues. Its holder resumes them when it raises the limit or settles. The zero
+// value, like nil, limits nothing.
+type Window struct {
+	limit atomic.Int64
+	used  atomic.Int64
+}
+
+// SetLimit changes the limit at once. 0 removes it.
+func (w *Window) SetLimit(limit int) { w.limit.Store(int64(limit)) }
+
+// Limited reports whether there is a limit.
+func (w *Window) Limited() bool { return w != nil && w.limit.Load() > 0 }
+
+// take counts one more message, if that is within the limit.
+func (w *Window) take() bool {
+	for {
+		used, limit := w.used.Load(), w.limit.Load()
+		if limit > 0 && used >= limit {
+			return false
+		}
+		if w.used.CompareAndSwap(used, used+1) {
+			return true
+		}
+	}
+}
+
+func (w *Window) add(count int) {
+	if w != nil {
+		w.used.Add(int64(count))
+	}
+}
+
+func (w *Window) release(count int) { w.add(-count) }

@@ -1,0 +1,55 @@
+package store
+
+import (
+	"errors"
+	"slices"
+)
+
+// LogsPerAppendMax bounds the logs of one Append, and so the locks held at once.
+const LogsPerAppendMax = 1024
+
+var errRebuilt = errors.New("the store was rebuilt while the message was arriving")
+
+// keeps reports whether any message of the batch must survive a restart.
+func (l *Log) keeps(b *Batch) bool {
+	return l.keep == KeepAll || l.keep == KeepPersistent && b.persistent > 0
+}
+
+// Append adds a batch to the end of each log, whose owners must all be locked.
+// The logs share the bytes, in memory and on disk, and the batch is unchanged.
+//
+// If the messages need the journal, waiting is true and the waiter, which may
+// be nil, hears the outcome later. After an error no log has changed.
+func (s *Store) Append(b *Batch, logs []*Log, waiter Waiter) (waiting bool, err error) {
+	foreign := func(l *Log) bool { return l.store != s }
+	if b.large != nil && foreign(b.large.log) || slices.ContainsFunc(logs, foreign) {
+		return false, errRebuilt
+	}
+	blk := &block{size: uint32(len(b.chunk.Bytes)), count: b.count, shared: len(logs) > 1}
+	if waiting = slices.ContainsFunc(logs, func(l *Log) bool { return l.keeps(b) }); waiting {
+		if b.large != nil {
+			b.large.writeAll()
+		}
+		blk.written.Store(true)
+		if err := s.recordRun(b, blk, logs, waiter); err != nil {
+			return false, err
+		}
+	}
+
+	chunk := b.share(&s.cache, len(logs)*runOverhead)
+	for _, l := range logs {
+		r := run{first: l.next, span: b.count, live: b.count, durable: l.keeps(b), block: blk, chunk: chunk, large: b.large}
+		if r.durable && l.keep != KeepAll && b.persistent < b.count {
+			r.markTransient(chunk.Bytes)
+		}
+		chunk.Retain()
+		if r.large != nil {
+			r.large.Retain()
+		}
+		l.stored = l.stored || r.durable
+		l.push(r)
+	}
+	chunk.Release()
+	s.checkPressure()
+	return waiting, nil
+}

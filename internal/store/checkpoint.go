@@ -1,0 +1,182 @@
+package store
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/kancilmq/kancil/internal/wal"
+)
+
+// A checkpoint is the index of every log: where its runs lie and which of their
+// messages are gone. It holds no messages. Its records are lists of items:
+//
+//	log   log, dropped, mark        the log that the next items belong to
+//	run   first, span, large body's id or 0,
+//	      file, offset, record size, block size, messages stored, shared,
+//	      n, n words of the bitmap of what is gone (n is 0 or covers the span)
+//	end   the number that the log's next message gets
+//
+// Logs are copied one at a time while they change, after noting the last
+// committed index. Replay starts from that index, and so sees again some
+// records that the copy reflects already.
+const (
+	itemLog = iota + 1
+	itemRun
+	itemEnd
+)
+
+const checkpointRecordBytes = 64 << 10
+
+// A survey is what a checkpoint saw of the files.
+type survey struct {
+	index     wal.Index
+	liveBytes map[wal.FileID]int64 // has every file that any run names
+	bytes     int64                // the checkpoint's own size
+}
+
+// checkpoint replaces the last checkpoint.
+func (s *Store) checkpoint() (*survey, error) {
+	s.journaled.Store(0)
+	s.freed.Store(0)
+	s.mu.Lock()
+	sv := &survey{index: s.committed, liveBytes: map[wal.FileID]int64{}}
+	s.mu.Unlock()
+
+	err := s.files.WriteCheckpoint(sv.index, func(emit func([]byte) error) error {
+		w := checkpointWriter{survey: sv}
+		for _, l := range s.allLogs() {
+			l.owner.Lock()
+			w.addLog(l)
+			l.owner.Unlock()
+			if err := w.emitFull(emit); err != nil {
+				return err
+			}
+		}
+		w.cut()
+		if err := w.emitFull(emit); err != nil {
+			return err
+		}
+		// The copy may reflect removals that are not committed, and counts
+		// only once they are.
+		return s.Sync()
+	})
+	if err != nil {
+		return nil, fmt.Errorf("writing a checkpoint of the messages: %w", err)
+	}
+	return sv, nil
+}
+
+type checkpointWriter struct {
+	*survey
+	full    [][]byte
+	filling []byte
+}
+
+func (w *checkpointWriter) cut() {
+	if len(w.filling) > 0 {
+		w.full, w.filling = append(w.full, w.filling), nil
+	}
+}
+
+func (w *checkpointWriter) emitFull(emit func([]byte) error) error {
+	for _, record := range w.full {
+		w.bytes += int64(len(record))
+		if err := emit(record); err != nil {
+			return err
+		}
+	}
+	w.full = nil
+	return nil
+}
+
+func (w *checkpointWriter) item(numbers ...uint64) {
+	if len(w.filling) > checkpointRecordBytes {
+		w.cut()
+	}
+	w.filling = appendNumbers(w.filling, numbers...)
+}
+
+func (w *checkpointWriter) addLog(l *Log) {
+	if l.stored {
+		w.item(itemLog, l.id.Owner, uint64(l.id.Lane), bit(l.dropped), uint64(l.mark))
+	}
+	// The copy ends before the first durable run that has no place yet. Its
+	// record, and those of all later ones, will be replayed.
+	next := l.next
+	for i := range l.runs {
+		r := &l.runs[i]
+		switch {
+		case r.live == 0:
+		case r.block.placed.Load():
+			w.liveBytes[r.block.at.File] += r.liveBytes() + wal.RecordOverhead
+			if r.durable && r.first < next {
+				w.addRun(r)
+			}
+		case r.durable:
+			next = min(next, r.first)
+		}
+	}
+	if l.stored {
+		w.item(itemEnd, uint64(next))
+	}
+}
+
+func (w *checkpointWriter) addRun(r *run) {
+	b := r.block
+	w.item(itemRun, uint64(r.first), uint64(r.span), r.large.id(),
+		uint64(b.at.File), uint64(b.at.Offset), uint64(b.at.Size), uint64(b.size), uint64(b.count), bit(b.shared))
+	if r.marks == nil {
+		w.filling = appendNumbers(w.filling, 0)
+		return
+	}
+	gone, transient := r.plane(planeGone), r.plane(planeTransient)
+	w.filling = appendNumbers(w.filling, uint64(len(gone)))
+	for i := range gone {
+		w.filling = appendNumbers(w.filling, gone[i]|transient[i])
+	}
+}
+
+// applyCheckpoint restores the items of one record.
+func (rec *recovery) applyCheckpoint(data []byte) error {
+	d := &decoder{rest: data}
+	for len(d.rest) > 0 {
+		item := d.number()
+		d.require(item == itemLog || rec.current != nil)
+		switch {
+		case d.bad:
+		case item == itemLog:
+			rec.current = rec.log(d.logID())
+			rec.current.dropped, rec.current.mark = d.flag(), Seq(d.number())
+		case item == itemRun:
+			if r, bodyID := decodeRun(d); !d.bad {
+				d.require(bodyID == 0 || rec.current.id.Lane != bodyLane)
+				rec.restore(rec.current, r, bodyID)
+			}
+		case item == itemEnd:
+			rec.current.next = max(rec.current.next, d.seq())
+		default:
+			d.require(false)
+		}
+	}
+	if d.bad {
+		return errMalformed
+	}
+	return nil
+}
+
+func decodeRun(d *decoder) (r run, bodyID uint64) {
+	r = run{first: d.seq(), span: uint32(d.upTo(spanMax)), durable: true}
+	bodyID = d.number()
+	at := wal.Position{File: wal.FileID(d.uint32()), Offset: d.uint32(), Size: uint32(d.upTo(wal.RecordBytesMax))}
+	r.block = placedBlock(at, int(d.upTo(uint64(at.Size))), d.uint32(), d.flag())
+	r.live = r.span
+	words := int(d.upTo(spanMax))
+	d.require(r.span > 0 && r.block.count > 0 && (words == 0 || words == wordsFor(r.span)))
+	for i := 0; i < words && !d.bad; i++ {
+		word := d.number()
+		d.require(i*64+bits.Len64(word) <= int(r.span))
+		r.plane(planeGone)[i] = word
+		r.live -= uint32(bits.OnesCount64(word))
+	}
+	return r, bodyID
+}

@@ -1,0 +1,240 @@
+package store
+
+import (
+	"slices"
+	"sort"
+	"sync"
+
+	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/memory"
+)
+
+// A LogID names a log in records and checkpoints. It is never reused.
+type LogID struct {
+	Owner uint64
+	Lane  uint32
+}
+
+// An Owner is the holder of some logs. Its lock guards them: every method of a
+// Log needs it held.
+type Owner interface {
+	sync.Locker
+
+	// WakeLocked says that Head, having failed, may now succeed; or, with an
+	// error, that the next message cannot be read.
+	WakeLocked(err error, due *flush.List)
+}
+
+// Durability says which messages of a log survive a restart.
+type Durability uint8
+
+// The kinds of durability.
+const (
+	KeepNone Durability = iota
+	KeepPersistent
+	KeepAll
+)
+
+// A Log is a sequence of messages, from which any may be removed, with one
+// cursor over it. A message is ready if the cursor has not reached it yet, or
+// if it was returned after being taken.
+type Log struct {
+	store *Store
+	id    LogID
+	owner Owner
+	keep  Durability
+
+	runs []run // in order; dead ones stay until they are the majority
+	dead int
+	next Seq // the number that the next message gets
+
+	cursor
+
+	residentBytes int64 // capacity of the runs' chunks
+	absent        int   // live runs without a chunk
+	loading       bool
+	unreadable    *block // failed to load, so it is not tried again ahead of need
+
+	stored  bool // the journal or a checkpoint mentions this log
+	dropped bool
+
+	removeHint int // index of the run last removed from
+}
+
+// A Range is consecutive sequence numbers.
+type Range struct {
+	First Seq
+	Count uint64
+}
+
+// Ranges is a list of sequence numbers in any order.
+type Ranges []Range
+
+// Add appends one number.
+func (rs Ranges) Add(seq Seq) Ranges {
+	if n := len(rs) - 1; n >= 0 && rs[n].First+Seq(rs[n].Count) == seq {
+		rs[n].Count++
+		return rs
+	}
+	return append(rs, Range{seq, 1})
+}
+
+// Dropped reports whether the log was dropped, perhaps before a restart.
+func (l *Log) Dropped() bool { return l.dropped }
+
+// Err returns the reason why the log's store has ended, or nil.
+func (l *Log) Err() error { return l.store.Err() }
+
+// find returns the index of the first run, live or dead, that ends after seq.
+// It tries *hint first, and leaves the answer there.
+func (l *Log) find(seq Seq, hint *int) int {
+	if i := *hint; i < len(l.runs) && uint64(seq-l.runs[i].first) < uint64(l.runs[i].span) {
+		return i
+	}
+	*hint = l.search(seq)
+	return *hint
+}
+
+func (l *Log) search(seq Seq) int {
+	return sort.Search(len(l.runs), func(i int) bool { return l.runs[i].end() > seq })
+}
+
+// push adds a run of ready messages at the end, and takes over its references.
+func (l *Log) push(r run) {
+	chunk := r.chunk
+	r.chunk = nil
+	l.runs = append(l.runs, r)
+	l.next = r.end()
+	l.ready += int(r.live)
+	l.absent++
+	if chunk != nil {
+		l.setChunk(&l.runs[len(l.runs)-1], chunk)
+	}
+	l.store.runs.Add(1)
+}
+
+func (l *Log) setChunk(r *run, chunk *memory.Buffer) {
+	r.chunk = chunk
+	l.residentBytes += int64(chunk.Cap())
+	l.absent--
+}
+
+func (l *Log) dropChunk(r *run) {
+	if r.chunk == nil {
+		return
+	}
+	l.residentBytes -= int64(r.chunk.Cap())
+	l.absent++
+	r.chunk.Release()
+	r.chunk = nil
+}
+
+// bury lets go of all that a run holds.
+func (l *Log) bury(r *run) {
+	l.dropChunk(r)
+	if r.large != nil {
+		r.large.Release()
+	}
+	*r = run{first: r.first, span: r.span}
+	l.absent--
+	l.dead++
+	l.store.runs.Add(-1)
+}
+
+// sweep takes dead runs out of the index once that is worth the copying.
+func (l *Log) sweep() {
+	if l.dead*2 <= len(l.runs) {
+		return
+	}
+	l.runs = slices.DeleteFunc(l.runs, func(r run) bool { return r.live == 0 })
+	l.dead = 0
+	if cap(l.runs) > 4*len(l.runs)+32 {
+		l.runs = append([]run(nil), l.runs...)
+	}
+}
+
+// Remove deletes messages for good, whether ready or taken, and ignores those
+// that are gone already. Nobody waits for its record: after a crash the
+// messages may be back.
+func (l *Log) Remove(ranges Ranges) {
+	if l.remove(ranges) {
+		l.store.recordRemoval(l.id, ranges)
+	}
+}
+
+// remove reports whether any durable run changed.
+func (l *Log) remove(ranges Ranges) (durable bool) {
+	var freed int64
+	for _, rg := range ranges {
+		from, end := rg.First, rg.First+Seq(rg.Count)
+		for i := l.find(from, &l.removeHint); from < end && i < len(l.runs); {
+			r := &l.runs[i]
+			from = max(from, r.first)
+			to := min(end, r.end())
+			if from < l.fresh {
+				to = min(to, l.fresh) // so that all are on one side of the cursor
+			}
+			if r.live > 0 && from < to {
+				removed, returned := r.remove(uint32(from-r.first), uint32(to-r.first))
+				l.returned -= returned
+				if from < l.fresh {
+					l.ready -= returned
+				} else {
+					l.ready -= removed
+				}
+				durable = durable || r.durable && removed > 0
+				if r.block.placed.Load() {
+					freed += r.bytesFor(removed)
+				}
+				if r.live == 0 {
+					l.bury(r)
+				}
+			}
+			if from = max(from, to); from >= r.end() {
+				i++
+			}
+		}
+	}
+	if freed > 0 {
+		l.store.freed.Add(freed)
+	}
+	l.sweep()
+	return durable
+}
+
+// Purge removes the ready messages and returns their number.
+func (l *Log) Purge() int {
+	purged := l.ready
+	var ranges Ranges
+	for seq, left := l.rescan, l.returned; left > 0; left-- {
+		seq = l.seekReturned(seq)
+		ranges = ranges.Add(seq)
+		seq++
+	}
+	l.Remove(append(ranges, Range{l.fresh, uint64(l.next - l.fresh)}))
+	return purged
+}
+
+// Drop removes every message, and leaves a tombstone that later Opens find
+// until Forget is called.
+func (l *Log) Drop() {
+	if l.stored && !l.dropped {
+		l.store.recordDrop(l.id)
+	}
+	l.drop()
+}
+
+func (l *Log) drop() {
+	l.remove(Ranges{{0, uint64(l.next)}})
+	l.dropped = true
+}
+
+// Forget discards the log without a record. It may still be among those that
+// the next Open recovers, so the reason must be known from elsewhere.
+func (l *Log) Forget() {
+	l.drop()
+	s := l.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.logs, l.id)
+}

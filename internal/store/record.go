@@ -1,0 +1,155 @@
+package store
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/kancilmq/kancil/internal/memory"
+)
+
+// The journal's records. Each starts with its kind; numbers are varints, and a
+// log is its owner and then its lane.
+//
+//	run     large body's id or 0, n, n × (log, first, keeps all), messages
+//	piece   body's id, piece's number, bytes
+//	spill   messages that are not to be recovered
+//	removal log, then to the end: (first less the previous first, count)
+//	mark    log, the bound on what may have been delivered
+//	drop    log
+//
+// Every record states an outcome, and applying it to a state that already
+// reflects it changes nothing, so a checkpoint need not stop the logs.
+const (
+	kindRun = iota + 1
+	kindPiece
+	kindSpill
+	kindRemoval
+	kindMark
+	kindDrop
+)
+
+const (
+	numberBytesMax = binary.MaxVarintLen64
+	logIDBytesMax  = 2 * numberBytesMax
+)
+
+func appendNumbers(b []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		b = binary.AppendUvarint(b, n)
+	}
+	return b
+}
+
+func appendLogID(b []byte, id LogID) []byte { return appendNumbers(b, id.Owner, uint64(id.Lane)) }
+
+func bit(set bool) uint64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func (s *Store) recordRun(b *Batch, blk *block, logs []*Log, waiter Waiter) error {
+	buffer := memory.Get(1 + 2*numberBytesMax + len(logs)*(logIDBytesMax+numberBytesMax+1))
+	defer buffer.Release()
+	var keepers uint64
+	for _, l := range logs {
+		keepers += bit(l.keeps(b))
+	}
+	head := appendNumbers(buffer.Bytes, kindRun, b.large.id(), keepers)
+	for _, l := range logs {
+		if l.keeps(b) {
+			head = appendNumbers(appendLogID(head, l.id), uint64(l.next), bit(l.keep == KeepAll))
+		}
+	}
+	return s.record(head, b.chunk.Bytes, blk, waiter)
+}
+
+// write gives a resident run's block a record, if it has none yet. An error
+// can be ignored, as the store has failed and commits nothing more.
+func (l *Log) write(r *run) {
+	if r.block.written.Swap(true) {
+		return
+	}
+	head := []byte{kindSpill}
+	if l.id.Lane == bodyLane {
+		head = appendNumbers(nil, kindPiece, l.id.Owner, uint64(r.first))
+	}
+	_ = l.store.record(head, r.chunk.Bytes, r.block, nil)
+}
+
+func (s *Store) recordRemoval(id LogID, ranges Ranges) {
+	const rangesPerRecordMax = 4096
+	for len(ranges) > 0 {
+		n := min(len(ranges), rangesPerRecordMax)
+		buffer := memory.Get(1 + logIDBytesMax + n*2*numberBytesMax)
+		head := appendLogID(append(buffer.Bytes, kindRemoval), id)
+		var previous Seq
+		for _, r := range ranges[:n] {
+			head = binary.AppendUvarint(binary.AppendVarint(head, int64(r.First-previous)), r.Count)
+			previous = r.First
+		}
+		_ = s.record(head, nil, nil, nil) // a lost removal is a redelivery
+		buffer.Release()
+		ranges = ranges[n:]
+	}
+}
+
+func (s *Store) recordMark(id LogID, mark Seq, waiter Waiter) error {
+	return s.record(appendNumbers(appendLogID([]byte{kindMark}, id), uint64(mark)), nil, nil, waiter)
+}
+
+func (s *Store) recordDrop(id LogID) {
+	_ = s.record(appendLogID([]byte{kindDrop}, id), nil, nil, nil) // the owner's own record decides
+}
+
+// A decoder reads numbers from a record. After an error it returns zeros.
+type decoder struct {
+	rest []byte
+	bad  bool
+}
+
+func (d *decoder) require(ok bool) {
+	if !ok {
+		d.rest, d.bad = nil, true
+	}
+}
+
+func (d *decoder) upTo(limit uint64) uint64 {
+	v, n := binary.Uvarint(d.rest)
+	if d.require(n > 0 && v <= limit); d.bad {
+		return 0
+	}
+	d.rest = d.rest[n:]
+	return v
+}
+
+// seqMax leaves room to add counts to sequence numbers.
+const seqMax = 1 << 62
+
+func (d *decoder) number() uint64 { return d.upTo(math.MaxUint64) }
+func (d *decoder) uint32() uint32 { return uint32(d.upTo(math.MaxUint32)) }
+func (d *decoder) seq() Seq       { return Seq(d.upTo(seqMax)) }
+func (d *decoder) flag() bool     { return d.upTo(1) == 1 }
+func (d *decoder) logID() LogID   { return LogID{d.number(), d.uint32()} }
+
+func (d *decoder) signed() int64 {
+	v := d.number()
+	return int64(v>>1) ^ -int64(v&1)
+}
+
+// countMessages checks that the rest is whole messages, and no holes.
+func (d *decoder) countMessages() (count uint32) {
+	for rest := d.rest; len(rest) > 0; count++ {
+		if d.require(len(rest) >= headerBytes && !Message(rest).isHole()); d.bad {
+			return 0
+		}
+		size, _ := Message(rest).extent()
+		if d.require(size <= len(rest)); d.bad {
+			return 0
+		}
+		rest = rest[size:]
+	}
+	d.require(count > 0)
+	return count
+}
