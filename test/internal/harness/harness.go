@@ -1,0 +1,132 @@
+// Package harness runs the broker as a separate process, for tests that see it
+// only as its users do: through a socket, signals and a data directory.
+//
+// The process is the test binary itself, run again as the kancil command. So
+// there is no build step, go test's cache sees every change to the broker, and
+// -race covers the broker too.
+//
+// With KANCIL_TEST_URI set, tests use the broker at that address instead, which
+// is how they are checked against RabbitMQ. They log in as guest and leave their
+// queues behind, so give them a broker that you can throw away.
+package harness
+
+import (
+	"crypto/rand"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/kancilmq/kancil/internal/cli"
+)
+
+const (
+	envURI       = "KANCIL_TEST_URI"
+	envAsCommand = "KANCIL_TEST_AS_COMMAND"
+)
+
+// Patience is how long a test waits for an event. Only a failing test spends it.
+const Patience = 30 * time.Second
+
+// Main is the TestMain of every package that uses the harness.
+func Main(m *testing.M) {
+	if os.Getenv(envAsCommand) == "" {
+		os.Exit(m.Run())
+	}
+	// The test holds the other end of standard input, so a broker never
+	// outlives a test that crashed or timed out.
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // an error means the same as the end
+		os.Exit(1)
+	}()
+	os.Exit(cli.Main())
+}
+
+// Broker is the broker of one test.
+type Broker struct {
+	// Addr is the HOST:PORT of the AMQP listener. It changes at each start.
+	Addr string
+	// DataDir is empty for an external broker.
+	DataDir string
+
+	t       testing.TB
+	args    []string
+	process *process // nil while stopped, and for an external broker
+}
+
+// External reports whether KANCIL_TEST_URI names the broker under test.
+func External() bool { return os.Getenv(envURI) != "" }
+
+// KancilOnly skips a test of something that RabbitMQ does differently.
+func KancilOnly(t testing.TB, difference string) {
+	t.Helper()
+	if External() {
+		t.Skipf("%s is set, and %s", envURI, difference)
+	}
+}
+
+// Start returns a broker with default settings, which may be the external one.
+func Start(t testing.TB) *Broker {
+	t.Helper()
+	if !External() {
+		return StartProcess(t)
+	}
+	uri, err := amqp.ParseURI(os.Getenv(envURI))
+	if err != nil {
+		t.Fatalf("%s: %v", envURI, err)
+	}
+	return &Broker{t: t, Addr: net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port))}
+}
+
+// StartProcess starts a broker on an empty data directory, with the given lines
+// as its configuration file. When the test ends the broker must stop cleanly.
+func StartProcess(t testing.TB, config ...string) *Broker {
+	t.Helper()
+	KancilOnly(t, "this test controls the broker's process")
+	dir := t.TempDir()
+	b := &Broker{t: t, DataDir: filepath.Join(dir, "data")}
+	b.args = []string{"serve", "--data-dir", b.DataDir, "--amqp-addr", "127.0.0.1:0"}
+	if len(config) > 0 {
+		file := filepath.Join(dir, "kancil.conf")
+		if err := os.WriteFile(file, []byte(strings.Join(config, "\n")+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		b.args = append(b.args, "--config", file)
+	}
+	t.Cleanup(func() {
+		if b.process != nil {
+			b.Terminate()
+		}
+	})
+	b.Restart()
+	return b
+}
+
+// URI returns the address with which guest logs in to the default virtual host.
+func (b *Broker) URI() string { return "amqp://guest:guest@" + b.Addr + "/" }
+
+// Name returns a queue or exchange name that no other test uses.
+func Name(prefix string) string { return prefix + "-" + rand.Text()[:10] }
+
+// Eventually polls for a state that the broker reaches without telling anyone.
+// The check returns nil once it holds.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("after %v: %v", Patience, err)
+		}
+		time.Sleep(pause)
+	}
+}
