@@ -1,0 +1,75 @@
+version: "2"
+
+run:
+  build-tags: [clients]
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+linters:
+  default: standard
+  enable: [depguard, errorlint, gocritic, misspell, nolintlint, revive, unconvert]
+
+  exclusions:
+    presets: [std-error-handling]
+
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+
+    # Imports point down:
+    #
+    #   cli > the root package > amqp > broker > catalog, shard > store > journal > wal > vfs
+    #
+    # with route under catalog, and config, flush, memory and wire as leaves. Tests
+    # are exempt, since they may assemble a broker around the part under test.
+    depguard:
+      rules:
+        nothing-imports-the-command-line:
+          files: ["!$test", "!**/cmd/**", "!**/test/internal/**", "!**/internal/cli/**"]
+          deny:
+            - {pkg: github.com/kancilmq/kancil/internal/cli, desc: &down imports point down; see .golangci.yml}
+        only-the-command-line-imports-the-root:
+          files: ["!$test", "**/internal/**", "!**/internal/cli/**"]
+          deny:
+            - {pkg: github.com/kancilmq/kancil$, desc: *down}
+        under-amqp:
+          files: ["!$test", "**/internal/{broker,catalog,shard,store,journal,wal}/**"]
+          deny:
+            - {pkg: github.com/kancilmq/kancil/internal/amqp, desc: *down}
+        under-broker:
+          files: ["!$test", "**/internal/{catalog,shard,store,journal,wal}/**"]
+          deny:
+            - {pkg: github.com/kancilmq/kancil/internal/broker, desc: *down}
+        beside-or-under-catalog:
+          files: ["!$test", "**/internal/{shard,store,journal,wal}/**"]
+          deny:
+            - {pkg: github.com/kancilmq/kancil/internal/catalog, desc: *down}
+            - {pkg: github.com/kancilmq/kancil/internal/route, desc: *down}
+        beside-or-under-shard:
+          files: ["!$test", "**/internal/{catalog,store,journal,wal}/**"]
+          deny:
+            - {pkg: github.com/kancilmq/kancil/internal/shard, desc: *down}
+        under-store:
+          files: ["!$test", "**/internal/{journal,wal}/**"]
+          deny:
+            - {pkg: github.com/kancilmq/kancil/internal/store, desc: *down}
+        under-journal:
+          files: ["!$test", "**/internal/wal/**"]
+          deny:
+            - {pkg: github.com/kancilmq/kancil/internal/journal, desc: *down}
+        route:
+          list-mode: lax
+          files: ["!$test", "**/internal/route/**"]
+          allow: [github.com/kancilmq/kancil/internal/wire]
+          deny:
+            - {pkg: github.com/kancilmq/kancil, desc: *down}
+        leaves:
+          files: ["!$test", "**/internal/{config,flush,memory,vfs,wire}/**"]
+          deny:
+            - {pkg: github.com/kancilmq/kancil, desc: *down}
