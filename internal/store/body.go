@@ -73,22 +73,23 @@ func (b *Body) Size() int { return b.size }
 func (b *Body) Write(data []byte) {
 	pieceBytes := b.log.store.options.PieceBytes
 	for len(data) > 0 {
-		n := min(len(data), pieceBytes-b.size%pieceBytes)
-		// Room is taken as data comes, in proportion to what came before.
 		if b.filling == nil {
-			b.filling = memory.Get(min(2*(b.size+n), pieceBytes))
+			// Room is taken in proportion to what has come, not to what is promised.
+			b.filling = memory.Get(min(2*(b.size+len(data)), pieceBytes))
 		}
+		n := min(len(data), pieceBytes-len(b.filling.Bytes))
 		b.filling = memory.Grow(b.filling, n)
 		b.filling.Bytes = append(b.filling.Bytes, data[:n]...)
 		b.size += n
 		data = data[n:]
-		if b.size%pieceBytes == 0 {
+		if len(b.filling.Bytes) == pieceBytes {
 			b.Finish()
 		}
 	}
 }
 
-// Finish stores what Write has gathered. It is needed after the last Write.
+// Finish stores what Write has gathered as a piece. It is needed after the last
+// Write, and may come earlier too.
 func (b *Body) Finish() {
 	if b.filling == nil {
 		return

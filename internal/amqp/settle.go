@@ -1,0 +1,83 @@
+package amqp
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kancilmq/kancil/internal/shard"
+	"github.com/kancilmq/kancil/internal/wire"
+)
+
+func refusal(requeue bool) shard.Outcome {
+	if requeue {
+		return shard.Requeued
+	}
+	return shard.Rejected
+}
+
+// settleTag handles an ack, a nack or a reject.
+func (ch *channel) settleTag(tag uint64, multiple bool, outcome shard.Outcome) error {
+	ch.out.mu.Lock()
+	span, ok := ch.unacked.span(tag, multiple)
+	switch {
+	case !ok:
+	case ch.transaction != nil:
+		ch.unacked.take(span, func(d delivery) { ch.transaction.hold(d, outcome) })
+	default:
+		ch.unacked.take(span, func(d delivery) { ch.addSettlement(d, outcome) })
+	}
+	ch.out.mu.Unlock()
+	if !ok {
+		return wire.Errorf(wire.PreconditionFailed, "unknown delivery tag %d", tag)
+	}
+	return nil
+}
+
+func (ch *channel) requeueAll() {
+	ch.out.mu.Lock()
+	defer ch.out.mu.Unlock()
+	all, _ := ch.unacked.span(0, true)
+	ch.unacked.take(all, func(d delivery) { ch.addSettlement(d, shard.Requeued) })
+}
+
+func (ch *channel) recover(requeue, noWait bool) error {
+	if !requeue {
+		return wire.Errorf(wire.NotImplemented, "requeue=false")
+	}
+	ch.requeueAll()
+	ch.reply(&wire.BasicRecoverOk{}, noWait)
+	return nil
+}
+
+// addSettlement adds to the batch of the read.
+func (ch *channel) addSettlement(d delivery, outcome shard.Outcome) {
+	n := len(ch.settlements)
+	if n == 0 || ch.settlements[n-1].From != d.from || ch.settlements[n-1].Outcome != outcome {
+		ch.touch()
+		ch.windowChanged = true
+		ch.settlements = slices.Grow(ch.settlements, 1)[:n+1] // with the ranges that it had, to reuse
+		s := &ch.settlements[n]
+		s.From, s.Outcome, s.Messages = d.from, outcome, s.Messages[:0]
+		n++
+	}
+	s := &ch.settlements[n-1]
+	s.Messages = s.Messages.Add(d.seq)
+}
+
+// settle hands the batch's settlements to their queues.
+func (c *connection) settle() {
+	if len(c.settlements) > 1 {
+		slices.SortStableFunc(c.settlements, func(a, b shard.Settlement) int { return cmp.Compare(a.From.Queue(), b.From.Queue()) })
+	}
+	shard.Settle(c.settlements, &c.due)
+
+	const keep = 1024 // ranges, in all
+	ranges := 0
+	for i := range c.settlements {
+		c.settlements[i].From = nil
+		ranges += cap(c.settlements[i].Messages)
+	}
+	if c.settlements = c.settlements[:0]; ranges > keep {
+		c.settlements = nil
+	}
+}

@@ -1,0 +1,168 @@
+// Package broker joins the catalog and the shard into the operations that
+// clients ask for. It speaks no protocol, though its errors carry AMQP's codes.
+//
+// Invariant: a queue stores nothing before its definition is committed, and its
+// definition goes only after the shard has deleted it. So after a crash the two
+// journals can disagree only about a deletion, which Open then finishes.
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/puzpuzpuz/xsync/v4"
+
+	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/journal"
+	"github.com/kancilmq/kancil/internal/shard"
+	"github.com/kancilmq/kancil/internal/store"
+	"github.com/kancilmq/kancil/internal/vfs"
+	"github.com/kancilmq/kancil/internal/wal"
+)
+
+// Options are what a broker is opened with. Begin with OptionsFor.
+type Options struct {
+	FS      vfs.FS
+	DataDir string
+	Logger  *slog.Logger
+
+	// TransactionBytes bounds the uncommitted messages of one session, apart
+	// from large bodies, which are in the store.
+	TransactionBytes int
+
+	Catalog      catalog.Options
+	CatalogFiles wal.Options
+	Store        store.Options
+	StoreFiles   wal.Options
+}
+
+// OptionsFor returns the options for a directory on disk and a memory budget.
+func OptionsFor(dataDir string, budgetBytes int64, logger *slog.Logger) Options {
+	return Options{
+		FS:               vfs.OS,
+		DataDir:          dataDir,
+		Logger:           logger,
+		TransactionBytes: int(min(budgetBytes/4, 1<<30)),
+		Catalog:          catalog.Options{CheckpointBytes: 2 << 20},
+		CatalogFiles:     wal.Options{FileBytes: 1 << 20, SpareFiles: 2},
+		Store:            store.OptionsFor(budgetBytes, logger),
+	}
+}
+
+// A Broker is one node's definitions and messages.
+type Broker struct {
+	options Options
+	lock    io.Closer
+	catalog *catalog.Catalog
+	shard   *shard.Shard
+	queues  *xsync.Map[catalog.QueueID, *shard.Queue]
+	notices notices
+
+	lastSession atomic.Uint64
+	stopping    atomic.Bool
+	closing     chan struct{}
+	failed      chan struct{}
+	workers     sync.WaitGroup
+}
+
+// Open locks the data directory and recovers what is in it.
+func Open(options Options) (*Broker, error) {
+	lock, err := claimDirectory(options.FS, options.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{
+		options: options,
+		lock:    lock,
+		queues:  xsync.NewMap[catalog.QueueID, *shard.Queue](),
+		notices: notices{logger: options.Logger},
+		closing: make(chan struct{}),
+		failed:  make(chan struct{}),
+	}
+	if err := b.recover(); err != nil {
+		_ = b.Close() // err says more
+		return nil, fmt.Errorf("data directory %q: %w", options.DataDir, err)
+	}
+	b.workers.Go(b.watch)
+	return b, nil
+}
+
+// openOver opens a state machine over the journal in a subdirectory.
+func openOver[M, O any](b *Broker, name string, files wal.Options, open func(journal.Journal, O) (*M, error), options O) (*M, error) {
+	j, err := journal.OpenLocal(b.options.FS, filepath.Join(b.options.DataDir, name), files)
+	if err != nil {
+		return nil, err
+	}
+	machine, err := open(j, options)
+	if err != nil {
+		_ = j.Close() // err says more
+		return nil, err
+	}
+	return machine, nil
+}
+
+func (b *Broker) recover() (err error) {
+	o := &b.options
+	if b.catalog, err = openOver(b, catalogDir, o.CatalogFiles, catalog.Open, o.Catalog); err != nil {
+		return err
+	}
+	if b.shard, err = openOver(b, shardDir, o.StoreFiles, shard.Open, o.Store); err != nil {
+		return err
+	}
+	b.catalog.Observe((*observer)(b))
+	for _, id := range b.shard.Undeclared() {
+		if !b.catalog.Issued(catalog.QueueID(id)) {
+			return errors.New("it has messages for queues that its definitions never had; restore all of it from one backup")
+		}
+	}
+	if err := markInitialised(o.FS, o.DataDir); err != nil {
+		return err
+	}
+	b.shard.Start()
+	for definition := range b.catalog.Queues() {
+		if q := b.queue(definition); q.Status().Deleted {
+			if err := q.finishDeletion(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Broker) watch() {
+	select {
+	case <-b.closing:
+		return
+	case <-b.catalog.Failed():
+	case <-b.shard.Failed():
+	}
+	close(b.failed)
+}
+
+// Failed is closed if storage has failed, after which nothing durable is
+// confirmed. Close returns the cause.
+func (b *Broker) Failed() <-chan struct{} { return b.failed }
+
+// BeginShutdown says that sessions are about to end through no wish of their
+// clients, so auto-delete queues must outlive their consumers.
+func (b *Broker) BeginShutdown() { b.stopping.Store(true) }
+
+// Close commits everything and unlocks the directory. All sessions must be closed.
+func (b *Broker) Close() error {
+	close(b.closing)
+	b.workers.Wait()
+	var shardErr, catalogErr error
+	if b.shard != nil {
+		shardErr = b.shard.Close()
+	}
+	if b.catalog != nil {
+		catalogErr = b.catalog.Close()
+	}
+	return cmp.Or(shardErr, catalogErr, b.lock.Close())
+}

@@ -1,0 +1,140 @@
+// Package catalog holds the definitions: vhosts, exchanges, queues and bindings.
+// It is one state machine with a journal of its own.
+//
+// Invariant: a call that changes or confirms a durable definition returns only
+// once that definition is committed. Transient definitions are never journaled,
+// and neither is a call that changes nothing.
+//
+// Changes take Catalog.mu, and then an exchange's lock to alter its bindings.
+// Lookups take no lock, and routing takes only the read locks of the exchanges
+// that it passes.
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"sync"
+	"sync/atomic"
+
+	"github.com/puzpuzpuz/xsync/v4"
+
+	"github.com/kancilmq/kancil/internal/journal"
+	"github.com/kancilmq/kancil/internal/wal"
+	"github.com/kancilmq/kancil/internal/wire"
+)
+
+// DefaultVHost is the vhost that a new catalog has.
+const DefaultVHost = "/"
+
+// An Observer follows the queues. It is called with the catalog locked, so it
+// must not call back.
+type Observer interface {
+	// QueueAdded is called before anyone else can find the queue.
+	QueueAdded(*Queue)
+}
+
+// Options tune a catalog.
+type Options struct {
+	// CheckpointBytes is the least that is journaled between checkpoints.
+	CheckpointBytes int
+}
+
+// A Catalog is the definitions of one broker.
+type Catalog struct {
+	journal journal.Journal
+	options Options
+	vhosts  *xsync.Map[string, *VHost]
+
+	committed     atomic.Uint64 // a wal.Index
+	failed        chan struct{} // closed when err is set
+	checkpointers sync.WaitGroup
+
+	progress   sync.Mutex // guards err; taken after mu
+	progressed sync.Cond
+	err        error
+
+	mu              sync.Mutex // guards the rest, and every definition's own mutable fields
+	observer        Observer
+	lastQueueID     QueueID // of durable queues
+	lastTransientID QueueID
+	record          wire.Table // the durable changes of the call under way
+	appended        wal.Index
+	untilCheckpoint int // bytes
+	checkpointing   bool
+}
+
+// Open recovers a catalog, which from then on owns the journal.
+func Open(j journal.Journal, options Options) (*Catalog, error) {
+	c := &Catalog{
+		journal:         j,
+		options:         options,
+		vhosts:          xsync.NewMap[string, *VHost](),
+		failed:          make(chan struct{}),
+		lastTransientID: transientIDs,
+		untilCheckpoint: options.CheckpointBytes,
+	}
+	c.progressed.L = &c.progress
+	from, err := j.Files().ReadCheckpoint(c.replay)
+	if err != nil {
+		return nil, fmt.Errorf("reading the checkpoint of the definitions: %w", err)
+	}
+	if c.appended, err = j.Start(from, (*machine)(c)); err != nil {
+		return nil, fmt.Errorf("replaying the journal of the definitions: %w", err)
+	}
+	c.committed.Store(uint64(c.appended))
+	if c.appended == 0 {
+		err = c.update(func() (wal.Index, error) {
+			return c.nextIndex(), c.makeLocked(change{op: opAddVHost, vhost: DefaultVHost}, true)
+		})
+	}
+	return c, err
+}
+
+// Observe tells an observer of every queue, now and from now on.
+func (c *Catalog) Observe(observer Observer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.observer = observer
+	for q := range c.Queues() {
+		observer.QueueAdded(q)
+	}
+}
+
+// VHost returns the vhost with a name, or nil.
+func (c *Catalog) VHost(name string) *VHost {
+	v, _ := c.vhosts.Load(name)
+	return v
+}
+
+// Queues yields the queues of all vhosts, in no order.
+func (c *Catalog) Queues() iter.Seq[*Queue] {
+	return func(yield func(*Queue) bool) {
+		for _, v := range c.vhosts.All() {
+			for _, q := range v.queues.All() {
+				if !yield(q) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Issued reports whether a durable queue ever had an id.
+func (c *Catalog) Issued(id QueueID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return id <= c.lastQueueID
+}
+
+// Failed is closed if the catalog can no longer store changes. Close says why.
+func (c *Catalog) Failed() <-chan struct{} { return c.failed }
+
+// Close closes the journal. No change may be under way.
+func (c *Catalog) Close() error {
+	c.checkpointers.Wait()
+	err := c.journal.Close()
+	c.progress.Lock()
+	defer c.progress.Unlock()
+	return cmp.Or(c.err, err)
+}

@@ -1,0 +1,153 @@
+package catalog
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/kancilmq/kancil/internal/wal"
+	"github.com/kancilmq/kancil/internal/wire"
+)
+
+// A record is a field table with an entry for each change: the entry's name is
+// the operation, and its value a table of the fields that are not zero.
+const (
+	opIssue        = "issue" // queue ids up to id have been used
+	opAddVHost     = "add-vhost"
+	opAddExchange  = "add-exchange"
+	opDropExchange = "drop-exchange" // and its bindings
+	opAddQueue     = "add-queue"
+	opDropQueue    = "drop-queue" // and its bindings
+	opBind         = "bind"
+	opUnbind       = "unbind"
+)
+
+// A change is an outcome. Applying it decides nothing: what follows from it,
+// such as the end of an auto-delete exchange, is another change.
+type change struct {
+	op    string
+	vhost string
+	name  string // of the exchange or queue; in a binding, of the source
+	id    QueueID
+
+	kind       string // of exchange
+	durable    bool
+	autoDelete bool
+	internal   bool
+	arguments  wire.Table
+
+	destination string
+	toExchange  bool
+	key         string
+
+	// Not stored.
+	owner OwnerID
+	index wal.Index // of its record, while that may be uncommitted
+}
+
+type field[T string | bool] struct {
+	name  string
+	value *T
+}
+
+func (ch *change) fields() ([5]field[string], [4]field[bool]) {
+	return [...]field[string]{{"vhost", &ch.vhost}, {"name", &ch.name}, {"kind", &ch.kind}, {"destination", &ch.destination}, {"key", &ch.key}},
+		[...]field[bool]{{"durable", &ch.durable}, {"auto-delete", &ch.autoDelete}, {"internal", &ch.internal}, {"to-exchange", &ch.toExchange}}
+}
+
+func (ch *change) appendTo(record wire.Table) wire.Table {
+	t := make(wire.Table, 0, 128)
+	texts, flags := ch.fields()
+	for _, f := range texts {
+		if *f.value != "" {
+			t = t.Append(f.name, wire.String(*f.value))
+		}
+	}
+	for _, f := range flags {
+		if *f.value {
+			t = t.Append(f.name, wire.Bool(true))
+		}
+	}
+	if ch.id != 0 {
+		t = t.Append("id", wire.Int(int64(ch.id)))
+	}
+	if len(ch.arguments) > 0 {
+		// As bytes, so that the limit on nesting stays the client's to use.
+		t = t.Append("arguments", wire.Value{Kind: wire.KindBytes, Data: ch.arguments})
+	}
+	return record.Append(ch.op, wire.Nested(t))
+}
+
+func decodeChange(op []byte, value wire.Value) (change, error) {
+	ch := change{op: string(op)}
+	t, _ := value.Table()
+	texts, flags := ch.fields()
+	for name, v := range t.All() {
+		data, _ := v.Bytes()
+		for _, f := range texts {
+			if f.name == string(name) {
+				*f.value = string(data)
+			}
+		}
+		for _, f := range flags {
+			if f.name == string(name) {
+				*f.value, _ = v.Bool()
+			}
+		}
+		switch string(name) {
+		case "id":
+			id, _ := v.Int()
+			ch.id = QueueID(id)
+		case "arguments":
+			ch.arguments = bytes.Clone(data)
+		}
+	}
+	return ch, ch.arguments.Validate()
+}
+
+// replay applies a record from the journal or from a checkpoint.
+func (c *Catalog) replay(record []byte) error {
+	if err := wire.Table(record).Validate(); err != nil {
+		return err
+	}
+	for op, value := range wire.Table(record).All() {
+		ch, err := decodeChange(op, value)
+		if err == nil {
+			err = c.applyLocked(ch)
+		}
+		if err != nil {
+			return fmt.Errorf("%q of %q: %w", op, ch.name, err)
+		}
+	}
+	return nil
+}
+
+// applyLocked makes a change, or fails and changes nothing.
+func (c *Catalog) applyLocked(ch change) error {
+	switch ch.op {
+	case opIssue:
+		c.lastQueueID = max(c.lastQueueID, ch.id)
+		return nil
+	case opAddVHost:
+		return c.addVHostLocked(ch.vhost)
+	}
+	v := c.VHost(ch.vhost)
+	if v == nil {
+		return fmt.Errorf("no vhost %q", ch.vhost)
+	}
+	defer v.version.Add(1) // afterwards, so that a route found meanwhile is not kept
+	switch ch.op {
+	case opAddExchange:
+		return v.addExchangeLocked(ch)
+	case opDropExchange:
+		return v.dropExchangeLocked(ch.name)
+	case opAddQueue:
+		return v.addQueueLocked(ch)
+	case opDropQueue:
+		return v.dropQueueLocked(ch.name)
+	case opBind:
+		return v.bindLocked(ch)
+	case opUnbind:
+		return v.unbindLocked(ch)
+	}
+	return fmt.Errorf("unknown operation %q", ch.op)
+}

@@ -1,0 +1,76 @@
+package catalog
+
+import (
+	"github.com/kancilmq/kancil/internal/wal"
+	"github.com/kancilmq/kancil/internal/wire"
+)
+
+const checkpointRecordBytes = 64 << 10
+
+// checkpoint writes the changes that would build today's durable definitions
+// from nothing, and removes the journal's files from before.
+func (c *Catalog) checkpoint() {
+	c.mu.Lock()
+	changes, index := c.describeLocked(), c.appended
+	c.mu.Unlock()
+
+	size, err := c.writeCheckpoint(index, changes)
+	if err != nil {
+		c.fail(err)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.untilCheckpoint, c.checkpointing = max(c.options.CheckpointBytes, size), false
+}
+
+func (c *Catalog) describeLocked() []change {
+	changes := []change{{op: opIssue, id: c.lastQueueID}}
+	for _, v := range c.vhosts.All() {
+		changes = append(changes, change{op: opAddVHost, vhost: v.name})
+		for _, q := range v.queues.All() {
+			if q.Lasts() {
+				changes = append(changes, q.addition(v, q.id))
+			}
+		}
+		for _, x := range v.exchanges.All() {
+			if x.Durable && !x.builtIn {
+				changes = append(changes, x.addition(v))
+			}
+		}
+		for _, x := range v.exchanges.All() {
+			for _, b := range x.outgoing {
+				if b.lasts() {
+					changes = append(changes, b.change(opBind))
+				}
+			}
+		}
+	}
+	return changes
+}
+
+func (c *Catalog) writeCheckpoint(index wal.Index, changes []change) (size int, err error) {
+	if err := c.await(index); err != nil {
+		return 0, err
+	}
+	files := c.journal.Files()
+	err = files.WriteCheckpoint(index, func(emit func([]byte) error) error {
+		var record wire.Table
+		for i, ch := range changes {
+			if record = ch.appendTo(record); len(record) < checkpointRecordBytes && i < len(changes)-1 {
+				continue
+			}
+			if err := emit(record); err != nil {
+				return err
+			}
+			size, record = size+len(record), record[:0]
+		}
+		return nil
+	})
+	for _, f := range files.Files() {
+		if err == nil && !f.Active && f.Last <= index {
+			err = files.Remove(f.ID)
+		}
+	}
+	return size, err
+}

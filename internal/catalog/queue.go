@@ -1,0 +1,178 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/kancilmq/kancil/internal/wal"
+	"github.com/kancilmq/kancil/internal/wire"
+)
+
+// A QueueID names a queue whatever its name. Those of queues that outlast a
+// restart are never reused; the others are unique within one run.
+type QueueID uint64
+
+const transientIDs QueueID = 1 << 62
+
+// An OwnerID names the connection that an exclusive queue belongs to.
+type OwnerID uint64
+
+// A QueueSpec is what a client declares of a queue.
+type QueueSpec struct {
+	Name       string
+	Durable    bool
+	AutoDelete bool
+	Owner      OwnerID // 0 unless it is exclusive
+	Arguments  wire.Table
+}
+
+// Lasts reports whether the queue outlives the broker's process.
+func (s *QueueSpec) Lasts() bool { return s.Durable && s.Owner == 0 }
+
+// A Queue is a declared queue. Its spec never changes.
+type Queue struct {
+	QueueSpec
+	endpoint
+	id QueueID
+}
+
+// ID returns the queue's id.
+func (q *Queue) ID() QueueID { return q.id }
+
+// VHost returns the vhost that the queue is in.
+func (q *Queue) VHost() *VHost { return q.vhost }
+
+// String names the queue as RabbitMQ's error texts do.
+func (q *Queue) String() string { return q.vhost.queueResource(q.Name).String() }
+
+// NotFound returns the error for a queue that has been deleted.
+func (q *Queue) NotFound() error { return q.vhost.queueResource(q.Name).notFound() }
+
+// Committed reports whether Await would return at once.
+func (q *Queue) Committed() bool { return q.vhost.catalog.isCommitted(q.index) }
+
+// Await waits until the queue's definition is committed. Until then the queue
+// may not store anything, since a crash could give its id to another.
+func (q *Queue) Await() error { return q.vhost.catalog.await(q.index) }
+
+func (s *QueueSpec) addition(v *VHost, id QueueID) change {
+	return change{op: opAddQueue, vhost: v.name, name: s.Name, id: id,
+		durable: s.Durable, autoDelete: s.AutoDelete, owner: s.Owner, arguments: s.Arguments}
+}
+
+func (v *VHost) queue(name string) *Queue {
+	q, _ := v.queues.Load(name)
+	return q
+}
+
+// Queue finds a queue that a connection may use.
+func (v *VHost) Queue(name string, user OwnerID) (*Queue, error) {
+	q := v.queue(name)
+	if q == nil {
+		return nil, v.queueResource(name).notFound()
+	}
+	return q, cmp.Or(q.checkAccess(user), q.Await())
+}
+
+func (q *Queue) checkAccess(user OwnerID) error {
+	if q.Owner != 0 && q.Owner != user {
+		return q.locked()
+	}
+	return nil
+}
+
+func (q *Queue) locked() error {
+	return wire.Errorf(wire.ResourceLocked, "cannot obtain exclusive access to locked %s. It could be originally declared "+
+		"on another connection or the exclusive property value does not match that of the original declaration.", q)
+}
+
+// DeclareQueue makes a queue, or finds the one of that name. An empty name asks
+// for a new one. Checking that an existing queue is equivalent is left to the
+// caller, who knows whether it is being deleted.
+func (v *VHost) DeclareQueue(spec QueueSpec) (q *Queue, created bool, err error) {
+	if err := v.queueResource(spec.Name).checkUnreserved(); err != nil {
+		return nil, false, err
+	}
+	if spec.Name == "" {
+		spec.Name = GenerateName("amq.gen-")
+	} else if q = v.queue(spec.Name); q != nil {
+		return q, false, q.Await()
+	}
+	if err := checkQueueArguments(v.queueResource(spec.Name), spec.Arguments); err != nil {
+		return nil, false, err
+	}
+	c := v.catalog
+	err = c.update(func() (wal.Index, error) {
+		if q = v.queue(spec.Name); q != nil {
+			return q.index, nil
+		}
+		id := c.lastTransientID + 1
+		if spec.Lasts() {
+			id = c.lastQueueID + 1
+		}
+		spec.Arguments = bytes.Clone(spec.Arguments)
+		err := c.makeLocked(spec.addition(v, id), spec.Lasts())
+		q, created = v.queue(spec.Name), true
+		return 0, err
+	})
+	return q, created, err
+}
+
+// CheckEquivalent fails unless a declare describes this queue.
+func (q *Queue) CheckEquivalent(spec *QueueSpec) error {
+	if spec.Owner != q.Owner {
+		return q.locked()
+	}
+	r := q.vhost.queueResource(q.Name)
+	return cmp.Or(
+		sameField(r, "durable", spec.Lasts(), q.Lasts()),
+		sameField(r, "auto_delete", spec.AutoDelete, q.AutoDelete),
+		sameQueueArguments(r, spec.Arguments, q.Arguments),
+	)
+}
+
+func (v *VHost) addQueueLocked(ch change) error {
+	c := v.catalog
+	if ch.id > transientIDs {
+		c.lastTransientID = ch.id
+	} else {
+		c.lastQueueID = max(c.lastQueueID, ch.id)
+	}
+	q := &Queue{
+		QueueSpec: QueueSpec{ch.name, ch.durable, ch.autoDelete, ch.owner, ch.arguments},
+		endpoint:  endpoint{vhost: v, index: ch.index},
+		id:        ch.id,
+	}
+	if c.observer != nil {
+		c.observer.QueueAdded(q)
+	}
+	v.queues.Store(q.Name, q)
+	return nil
+}
+
+// Drop removes the queue's definition, if it is still there, with its bindings.
+// Its messages must have been deleted first.
+func (q *Queue) Drop() error {
+	v, c := q.vhost, q.vhost.catalog
+	return c.update(func() (wal.Index, error) {
+		if v.queue(q.Name) != q {
+			return c.appended, nil
+		}
+		return 0, v.deleteLocked(change{op: opDropQueue, vhost: v.name, name: q.Name}, q.Lasts(), q.sources())
+	})
+}
+
+// Sync waits until every change made so far is committed, which an answer of
+// "it does not exist" relies on.
+func (v *VHost) Sync() error {
+	return v.catalog.update(func() (wal.Index, error) { return v.catalog.appended, nil })
+}
+
+func (v *VHost) dropQueueLocked(name string) error {
+	q, found := v.queues.LoadAndDelete(name)
+	if !found {
+		return v.queueResource(name).notFound()
+	}
+	q.removeIncoming()
+	return nil
+}

@@ -1,0 +1,110 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+	"unsafe"
+
+	"github.com/kancilmq/kancil/internal/route"
+	"github.com/kancilmq/kancil/internal/wire"
+)
+
+// borrow views bytes as a string for the length of one lookup.
+func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// Exchange finds the exchange that a message names.
+func (v *VHost) Exchange(name []byte) (*Exchange, error) {
+	if x := v.exchange(borrow(name)); x != nil {
+		return x, nil
+	}
+	return nil, v.exchangeResource(string(name)).notFound()
+}
+
+// String names the exchange as RabbitMQ's error texts do.
+func (x *Exchange) String() string { return x.vhost.exchangeResource(x.Name).String() }
+
+// A Route finds the queues for messages. It belongs to one goroutine, and the
+// zero value is ready to use.
+type Route struct {
+	// Queues is the result: each queue once, in ascending order of id.
+	Queues []*Queue
+	// KeyOnly says that other properties would have led to the same result.
+	KeyOnly bool
+
+	message route.Message
+	matches []destination
+	reached []*Exchange
+	seen    map[*Exchange]struct{} // reached, once that is too long to search
+}
+
+// Find routes a message from an exchange. Keys after the first are those of its
+// CC and BCC headers.
+func (r *Route) Find(from *Exchange, keys [][]byte, properties *wire.Properties) {
+	r.Queues, r.KeyOnly = r.Queues[:0], len(keys) == 1
+	r.message.Properties = properties
+	r.reached, r.seen = append(r.reached[:0], from), nil
+	for i := 0; i < len(r.reached); i++ {
+		x := r.reached[i]
+		r.match(x, keys)
+		for _, d := range r.matches {
+			if d.queue != nil {
+				r.Queues = append(r.Queues, d.queue)
+			} else {
+				r.reach(d.exchange)
+			}
+		}
+		if len(r.matches) == 0 && x.hasAlternate {
+			if alternate := x.vhost.exchange(x.alternate); alternate != nil {
+				r.reach(alternate)
+			}
+		}
+	}
+	if len(r.Queues) > 1 {
+		slices.SortFunc(r.Queues, func(a, b *Queue) int { return cmp.Compare(a.id, b.id) })
+		r.Queues = slices.Compact(r.Queues)
+	}
+}
+
+func (r *Route) match(x *Exchange, keys [][]byte) {
+	r.matches = r.matches[:0]
+	if x.Name == "" {
+		for _, key := range keys {
+			if q := x.vhost.queue(borrow(key)); q != nil {
+				r.matches = append(r.matches, destination{queue: q})
+			}
+		}
+		return
+	}
+	if len(keys) > 1 && x.Kind != route.Direct && x.Kind != route.Topic {
+		keys = keys[:1] // the other kinds choose once for a message
+	}
+	x.mu.RLock()
+	for _, r.message.Key = range keys {
+		r.matches = x.router.Route(&r.message, r.matches)
+	}
+	r.KeyOnly = r.KeyOnly && x.router.KeyOnly()
+	x.mu.RUnlock()
+}
+
+// reach adds an exchange to those to visit, unless it is among them.
+func (r *Route) reach(x *Exchange) {
+	const searchMax = 16
+	if r.seen == nil {
+		if slices.Contains(r.reached, x) {
+			return
+		}
+		if len(r.reached) == searchMax {
+			r.seen = map[*Exchange]struct{}{}
+			for _, earlier := range r.reached {
+				r.seen[earlier] = struct{}{}
+			}
+		}
+	}
+	if r.seen != nil {
+		if _, seen := r.seen[x]; seen {
+			return
+		}
+		r.seen[x] = struct{}{}
+	}
+	r.reached = append(r.reached, x)
+}
