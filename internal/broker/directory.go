@@ -58,8 +58,8 @@ func checkFormat(disk vfs.FS, dir string) error {
 		return fmt.Errorf("it has format %.40q, and this release reads %q; run the release that wrote it, or a later one", text, format)
 	}
 	for _, name := range []string{catalogDir, shardDir} {
-		if files, err := disk.List(filepath.Join(dir, name)); len(files) == 0 {
-			return errors.Join(fmt.Errorf("its folder %q is missing or empty; restore it from a backup", name), err)
+		if _, err := disk.List(filepath.Join(dir, name)); err != nil {
+			return fmt.Errorf("its folder %q cannot be read; restore it from a backup: %w", name, err)
 		}
 	}
 	return nil
