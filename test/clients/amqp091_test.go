@@ -22,6 +22,7 @@ var amqp091Files = []string{"integration_test.go", "connection_test.go"}
 var amqp091Skipped = map[string]string{
 	"TestDeclareArgsRejectToDeadLetterQueue":       "it needs dead-lettering",
 	"TestConnection_Close_WhenMemoryAlarmIsActive": "it needs rabbitmqctl",
+	"TestIntegrationRecoverNotImplemented":         "it checks nothing unless the product is RabbitMQ",
 	"TestRabbitMQQueueTTLGet":                      "it checks nothing unless the product is RabbitMQ",
 	"TestRabbitMQQueueNackMultipleRequeue":         "it checks nothing unless the product is RabbitMQ",
 }

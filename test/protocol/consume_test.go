@@ -63,6 +63,17 @@ func TestRequeuedMessagesKeepTheirPlace(t *testing.T) {
 	c.wantDrained(q, "a again", "b again", "c again", "d")
 }
 
+func TestNackRequeuesEverythingUpToItsTag(t *testing.T) {
+	c := connect(t, start(t))
+	q := c.queue()
+	c.publish("", q, "a", "b", "held", "d")
+	c.get(q)
+	second := c.get(q)
+	c.get(q)
+	must(t, second.Nack(true, true))
+	c.wantDrained(q, "a again", "b again", "d")
+}
+
 func TestDeliveryIsSettledOnlyOnce(t *testing.T) {
 	c := connect(t, start(t))
 	q := c.queue()
