@@ -20,16 +20,17 @@ func Main() int {
 	// of ending the process.
 	signal.Ignore(syscall.SIGPIPE)
 
-	// The first signal asks the command to finish. It also restores the default
-	// action, so that a second one ends the process at once.
-	signalled, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer restore()
+	// The first signal asks the command to finish; a second ends the process.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	context.AfterFunc(signalled, func() {
-		restore()
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
 		cancel()
-	})
+		<-signals
+		os.Exit(1)
+	}()
 
 	if cmd, err := newRootCommand().ExecuteContextC(ctx); err != nil {
 		warn(cmd, err.Error())
@@ -48,7 +49,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newPublishCommand(), newConsumeCommand(), newPerfCommand())
+	root.AddCommand(newServeCommand(), newPublishCommand(), newConsumeCommand(), newPerfCommand())
 	return root
 }
 
