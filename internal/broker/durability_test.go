@@ -64,11 +64,25 @@ func (w *workload) checkNothingLeaks() {
 
 // checkRecovery compares a broker that has crashed with the models from before
 // and after the operation that was under way. It then makes the model match.
-func (w *workload) checkRecovery() error {
+func (w *workload) checkRecovery() (err error) {
 	before, after := w.before.restarted(), w.model.restarted()
 	switch {
 	case w.hasDefinitions(after):
 		w.model = after.clone()
+		// A binding that changes no route may have gone either way.
+		for b := range after.bindings {
+			if !before.bindings[b] {
+				err = w.Bind(b.spec())
+			}
+		}
+		for b := range before.bindings {
+			if !after.bindings[b] {
+				err = w.Unbind(b.spec())
+			}
+		}
+		if err != nil {
+			return err
+		}
 	case w.hasDefinitions(before):
 		w.model = before.clone()
 	default:

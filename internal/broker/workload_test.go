@@ -273,8 +273,12 @@ func (w *workload) settleSome() {
 
 func (w *workload) compareCounts() error {
 	for name, q := range w.model.queues {
-		if status, err := w.InspectQueue(name); err != nil || status.Ready != q.ready() {
-			return fmt.Errorf("%s has %d ready, want %d; error %w", name, status.Ready, q.ready(), err)
+		status, err := w.InspectQueue(name)
+		if err != nil {
+			return err
+		}
+		if status.Ready != q.ready() {
+			return fmt.Errorf("%s has %d ready, want %d", name, status.Ready, q.ready())
 		}
 	}
 	return nil
