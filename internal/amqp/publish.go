@@ -31,6 +31,7 @@ func (ch *channel) beginMessage(args []byte) error {
 // handleContent takes the next frame of a message.
 func (ch *channel) handleContent(f *wire.Frame) (err error) {
 	ch.touch()
+	ch.published = true // a large body fills the store before it is complete
 	p := ch.publishing
 	switch {
 	case f.Type == p.expects && f.Type == wire.FrameHeader:
@@ -45,7 +46,6 @@ func (ch *channel) handleContent(f *wire.Frame) (err error) {
 	if err != nil || p.missing > 0 {
 		return err
 	}
-	ch.published = true
 	if err = ch.publish(p.complete()); err == nil {
 		p.reset()
 	}
