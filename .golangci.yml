@@ -26,8 +26,8 @@ linters:
     #
     #   cli > the root package > amqp > broker > catalog, shard > store > journal > wal > vfs
     #
-    # with route under catalog, and config, flush, memory and wire as leaves. Tests
-    # are exempt, since they may assemble a broker around the part under test.
+    # with route under catalog, settings under both, and config, flush, keyindex,
+    # memory and wire as leaves. Tests are exempt, since they may assemble a broker around the part under test.
     depguard:
       rules:
         nothing-imports-the-command-line:
@@ -65,11 +65,11 @@ linters:
             - {pkg: github.com/kancilmq/kancil/internal/journal, desc: *down}
         route:
           list-mode: lax
-          files: ["!$test", "**/internal/route/**"]
+          files: ["!$test", "**/internal/{route,settings}/**"]
           allow: [github.com/kancilmq/kancil/internal/wire]
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}
         leaves:
-          files: ["!$test", "**/internal/{config,flush,memory,vfs,wire}/**"]
+          files: ["!$test", "**/internal/{config,flush,keyindex,memory,vfs,wire}/**"]
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}

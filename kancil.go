@@ -36,7 +36,9 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 	if cfg.DataDir == "" {
 		return nil, errors.New("no data directory is set")
 	}
-	b, err := broker.Open(broker.OptionsFor(cfg.DataDir, cfg.MemoryBytes, logger))
+	options := broker.OptionsFor(cfg.DataDir, cfg.MemoryBytes, logger)
+	options.ConsumerTimeout = cfg.ConsumerTimeout
+	b, err := broker.Open(options)
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +48,7 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 		ChannelMax:       cfg.ChannelMax,
 		FrameMax:         cfg.FrameMax,
 		HandshakeTimeout: cfg.HandshakeTimeout,
+		ConnectionsMax:   connectionsMax(),
 		Version:          Version(),
 		Logger:           logger,
 	})

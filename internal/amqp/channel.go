@@ -77,13 +77,13 @@ func (ch *channel) handleFrame(f *wire.Frame) (wire.MethodID, error) {
 		if err := m.Decode(args); err != nil {
 			return id, err
 		}
-		return id, ch.settleTag(m.DeliveryTag, m.Multiple, refusal(m.Requeue))
+		return id, ch.settleTag(m.DeliveryTag, m.Multiple, refusal(m.Requeue, shard.Returned))
 	case wire.IDBasicReject:
 		var m wire.BasicReject
 		if err := m.Decode(args); err != nil {
 			return id, err
 		}
-		return id, ch.settleTag(m.DeliveryTag, false, refusal(m.Requeue))
+		return id, ch.settleTag(m.DeliveryTag, false, refusal(m.Requeue, shard.Failed))
 	}
 
 	// The others must see its effects.
@@ -196,11 +196,21 @@ func (ch *channel) fail(err error, id wire.MethodID) {
 }
 
 // close ends the channel's work. Nothing but its closing is sent on it afterwards.
-func (ch *channel) close() {
-	ch.endBatch()
-	ch.cancelAll()
-	ch.abandon()
-	ch.endBatch()
+func (ch *channel) close() { ch.closeChannels(ch) }
+
+// closeChannels requeues before it cancels, so that a single active consumer's
+// successor gets the messages in order.
+func (c *connection) closeChannels(channels ...*channel) {
+	c.endBatch()
+	for _, ch := range channels {
+		ch.abandon() // all of them first, or one channel would get another's messages
+	}
+	c.endBatch()
+	for _, ch := range channels {
+		ch.cancelAll()
+		ch.requeueAll(shard.Released) // what was being dealt meanwhile
+	}
+	c.endBatch()
 }
 
 // abandon drops what is half done, and has the batch requeue all deliveries.
@@ -216,7 +226,11 @@ func (ch *channel) abandon() {
 	ch.out.mu.Lock()
 	ch.closed = true
 	ch.out.mu.Unlock()
-	ch.requeueAll()
+	if ch.server.isClosing() {
+		ch.requeueAll(shard.Released)
+	} else {
+		ch.requeueAll(shard.Failed)
+	}
 }
 
 // forget frees the channel's number.

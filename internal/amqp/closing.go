@@ -2,6 +2,8 @@ package amqp
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/kancilmq/kancil/internal/wire"
@@ -75,14 +77,7 @@ func (c *connection) shutDown() {
 
 // release lets go of all that the connection holds in the broker.
 func (c *connection) release() {
-	c.endBatch()
-	for _, ch := range c.channels {
-		ch.cancelAll() // all of them first, or one channel would get another's messages
-	}
-	for _, ch := range c.channels {
-		ch.abandon()
-	}
-	c.endBatch()
+	c.closeChannels(slices.Collect(maps.Values(c.channels))...)
 	clear(c.channels)
 	c.recent = nil
 	if c.session != nil {

@@ -80,7 +80,12 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 		return wire.Errorf(wire.NotAllowed, "attempt to reuse consumer tag '%s'", sub.tag)
 	}
 	options := shard.ConsumerOptions{Sink: sub, NoAck: m.NoAck, Exclusive: m.Exclusive, Prefetch: ch.prefetch, Window: &ch.window}
-	if sub.Subscription, err = ch.session.Consume(queue, options, m.Arguments); err != nil {
+	if queue == broker.ReplyTo {
+		sub.Subscription, err = ch.publisher().ConsumeReplies(options)
+	} else {
+		sub.Subscription, err = ch.session.Consume(queue, options, m.Arguments)
+	}
+	if err != nil {
 		return err
 	}
 
@@ -123,12 +128,21 @@ func (sub *subscription) Room() int {
 	o := &sub.channel.out
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if sub.channel.closed {
+		return 0
+	}
 	room := o.roomLocked()
-	if room == 0 && !sub.stalled && !o.sealed {
-		// Whoever filled the output has yet to flush it, and so will see this.
-		sub.stalled, o.stalled = true, append(o.stalled, sub)
+	if room == 0 {
+		sub.stallLocked() // whoever filled the output has yet to flush it, and so will see this
 	}
 	return room
+}
+
+// stallLocked has the output's next flush resume the consumer, once there is room.
+func (sub *subscription) stallLocked() {
+	if o := &sub.channel.out; !sub.stalled && !o.sealed {
+		sub.stalled, o.stalled = true, append(o.stalled, sub)
+	}
 }
 
 // Deliver implements shard.Sink.
@@ -147,7 +161,9 @@ func (sub *subscription) Deliver(from *shard.Consumer, entries []store.Entry, du
 	for i := range entries {
 		e := &entries[i]
 		var properties, body []byte
-		method.Exchange, method.RoutingKey, properties, body = e.Message.Parts()
+		if method.Exchange, method.RoutingKey, properties, body = e.Message.Parts(); e.Deliveries > 0 {
+			properties = broker.WithDeliveryCount(properties, e.Deliveries)
+		}
 		method.DeliveryTag, method.Redelivered = ch.tagLocked(from, e, sub.noAck), e.Redelivered
 		b = o.appendContentLocked(method.Append(b, ch.number), ch.number, properties, body, e.Large)
 	}
@@ -166,11 +182,18 @@ func (ch *channel) tagLocked(from *shard.Consumer, e *store.Entry, noAck bool) u
 
 // Ended implements shard.Sink.
 func (sub *subscription) Ended(_ error, due *flush.List) {
-	o := &sub.channel.out
+	ch := sub.channel
+	o := &ch.out
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if sub.ended = true; sub.announced {
 		sub.announceEndLocked(due)
+	}
+	if ch.window.Limited() { // a timeout has made room in it
+		for _, other := range ch.subscriptions {
+			other.stallLocked()
+		}
+		due.Add(o)
 	}
 }
 
@@ -180,7 +203,7 @@ func (sub *subscription) announceEndLocked(due *flush.List) {
 		return // the client is cancelling it too
 	}
 	delete(ch.subscriptions, sub.tag)
-	if ch.client.cancelNotify {
+	if ch.client.cancelNotify && !ch.closed {
 		ch.out.sendLocked(ch.number, &wire.BasicCancel{ConsumerTag: sub.tag, NoWait: true}, due)
 	}
 }
@@ -192,6 +215,9 @@ func (ch *channel) get(m *wire.BasicGet) error {
 	}
 	found, err := ch.session.Get(queue, m.NoAck, func(from *shard.Consumer, e *store.Entry, left int) {
 		exchange, key, properties, body := e.Message.Parts()
+		if e.Deliveries > 0 {
+			properties = broker.WithDeliveryCount(properties, e.Deliveries)
+		}
 		o := &ch.out
 		o.mu.Lock()
 		defer o.mu.Unlock()

@@ -38,6 +38,9 @@ func (p *publishing) addHeader(payload []byte, sizeMax int64) error {
 
 func (p *publishing) addBody(data []byte, session *broker.Session) error {
 	m := &p.message
+	if len(data) == 0 {
+		return nil
+	}
 	if int64(len(data)) > p.missing {
 		return wire.Errorf(wire.FrameError, "the body is longer than the %d bytes that its header announced", p.size)
 	}

@@ -34,7 +34,7 @@ func (ch *channel) handleContent(f *wire.Frame) (err error) {
 	ch.published = true // a large body fills the store before it is complete
 	p := ch.publishing
 	switch {
-	case f.Type == p.expects && f.Type == wire.FrameHeader:
+	case f.Type == wire.FrameHeader && p.expects == wire.FrameHeader:
 		err = p.addHeader(f.Payload, ch.server.options.MaxMessageBytes)
 	case f.Type == p.expects:
 		err = p.addBody(f.Payload, ch.session)

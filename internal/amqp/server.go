@@ -29,6 +29,7 @@ type Options struct {
 	ChannelMax       uint16 // 0 for no limit
 	FrameMax         uint32
 	HandshakeTimeout time.Duration
+	ConnectionsMax   int    // those in their handshake included
 	Version          string // announced to clients
 	Logger           *slog.Logger
 }
@@ -44,6 +45,7 @@ type Server struct {
 	mu          sync.Mutex // guards the rest, and the closing of closing
 	listeners   []net.Listener
 	connections map[*connection]struct{}
+	refusedAt   time.Time // when that was last logged
 }
 
 // NewServer returns a server with no listeners.
@@ -93,6 +95,14 @@ func (s *Server) ServeConn(socket net.Conn) {
 	defer s.mu.Unlock()
 	if s.isClosing() {
 		_ = socket.Close() // nothing was written
+		return
+	}
+	if len(s.connections) >= s.options.ConnectionsMax {
+		if time.Since(s.refusedAt) > 10*time.Second {
+			s.refusedAt = time.Now()
+			s.options.Logger.Error("refusing connections; close some, or raise the limit on open files", "limit", s.options.ConnectionsMax)
+		}
+		_ = socket.Close()
 		return
 	}
 	c := newConnection(s, socket)

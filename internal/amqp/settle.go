@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
-func refusal(requeue bool) shard.Outcome {
+// refusal returns the outcome of a nack or a reject.
+func refusal(requeue bool, requeued shard.Outcome) shard.Outcome {
 	if requeue {
-		return shard.Requeued
+		return requeued
 	}
 	return shard.Rejected
 }
@@ -33,18 +35,18 @@ func (ch *channel) settleTag(tag uint64, multiple bool, outcome shard.Outcome) e
 	return nil
 }
 
-func (ch *channel) requeueAll() {
+func (ch *channel) requeueAll(outcome shard.Outcome) {
 	ch.out.mu.Lock()
 	defer ch.out.mu.Unlock()
 	all, _ := ch.unacked.span(0, true)
-	ch.unacked.take(all, func(d delivery) { ch.addSettlement(d, shard.Requeued) })
+	ch.unacked.take(all, func(d delivery) { ch.addSettlement(d, outcome) })
 }
 
 func (ch *channel) recover(requeue, noWait bool) error {
 	if !requeue {
 		return wire.Errorf(wire.NotImplemented, "requeue=false")
 	}
-	ch.requeueAll()
+	ch.requeueAll(shard.Returned)
 	ch.reply(&wire.BasicRecoverOk{}, noWait)
 	return nil
 }
@@ -55,6 +57,7 @@ func (ch *channel) addSettlement(d delivery, outcome shard.Outcome) {
 	if n == 0 || ch.settlements[n-1].From != d.from || ch.settlements[n-1].Outcome != outcome {
 		ch.touch()
 		ch.windowChanged = true
+		ch.session.SetBacklog((*backlog)(ch.connection))
 		ch.settlements = slices.Grow(ch.settlements, 1)[:n+1] // with the ranges that it had, to reuse
 		s := &ch.settlements[n]
 		s.From, s.Outcome, s.Messages = d.from, outcome, s.Messages[:0]
@@ -64,8 +67,32 @@ func (ch *channel) addSettlement(d delivery, outcome shard.Outcome) {
 	s.Messages = s.Messages.Add(d.seq)
 }
 
+// backlog is a connection as its session sees it while there are settlements.
+type backlog connection
+
+func (c *backlog) Precede(queues []*catalog.Queue) {
+	const searchMax = 16
+	concerned := len(c.settlements) > searchMax
+	for i := 0; i < len(c.settlements) && !concerned; i++ {
+		_, concerned = slices.BinarySearchFunc(queues, catalog.QueueID(c.settlements[i].From.Queue()),
+			func(q *catalog.Queue, id catalog.QueueID) int { return cmp.Compare(q.ID(), id) })
+	}
+	if concerned {
+		for _, ch := range c.touched {
+			if ch.publishing != nil {
+				ch.publishing.publisher.Flush()
+			}
+		}
+		(*connection)(c).settle()
+	}
+}
+
 // settle hands the batch's settlements to their queues.
 func (c *connection) settle() {
+	if len(c.settlements) == 0 {
+		return
+	}
+	c.session.SetBacklog(nil)
 	if len(c.settlements) > 1 {
 		slices.SortStableFunc(c.settlements, func(a, b shard.Settlement) int { return cmp.Compare(a.From.Queue(), b.From.Queue()) })
 	}

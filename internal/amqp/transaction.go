@@ -24,7 +24,7 @@ func (ch *channel) selectTransactions() error {
 		return wire.Errorf(wire.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
 	if ch.transaction == nil {
-		ch.transaction = &transaction{Transaction: ch.session.NewTransaction()}
+		ch.transaction = &transaction{Transaction: ch.publisher().NewTransaction()}
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/puzpuzpuz/xsync/v4"
 
@@ -32,9 +33,11 @@ type Options struct {
 	DataDir string
 	Logger  *slog.Logger
 
-	// TransactionBytes bounds the uncommitted messages of one session, apart
+	// TransactionBytes bounds the uncommitted messages of all sessions, apart
 	// from large bodies, which are in the store.
 	TransactionBytes int
+	// ConsumerTimeout is for consumers that have none of their own; 0 is none.
+	ConsumerTimeout time.Duration
 
 	Catalog      catalog.Options
 	CatalogFiles wal.Options
@@ -61,14 +64,19 @@ type Broker struct {
 	lock    io.Closer
 	catalog *catalog.Catalog
 	shard   *shard.Shard
-	queues  *xsync.Map[catalog.QueueID, *shard.Queue]
+	queues  *xsync.Map[catalog.QueueID, *queue]
 	notices notices
 
-	lastSession atomic.Uint64
-	stopping    atomic.Bool
-	closing     chan struct{}
-	failed      chan struct{}
-	workers     sync.WaitGroup
+	outgoing *worklist[*queue]         // have letters
+	expired  *worklist[*catalog.Queue] // have deleted themselves
+	eventful *worklist[*queue]         // have events for the log
+
+	transactionBytes atomic.Int64
+	lastSession      atomic.Uint64
+	stopping         atomic.Bool
+	closing          chan struct{}
+	failed           chan struct{}
+	workers          sync.WaitGroup
 }
 
 // Open locks the data directory and recovers what is in it.
@@ -78,12 +86,15 @@ func Open(options Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		options: options,
-		lock:    lock,
-		queues:  xsync.NewMap[catalog.QueueID, *shard.Queue](),
-		notices: notices{logger: options.Logger},
-		closing: make(chan struct{}),
-		failed:  make(chan struct{}),
+		options:  options,
+		lock:     lock,
+		queues:   xsync.NewMap[catalog.QueueID, *queue](),
+		notices:  notices{logger: options.Logger},
+		outgoing: newWorklist[*queue](),
+		expired:  newWorklist[*catalog.Queue](),
+		eventful: newWorklist[*queue](),
+		closing:  make(chan struct{}),
+		failed:   make(chan struct{}),
 	}
 	if err := b.recover(); err != nil {
 		_ = b.Close() // err says more
@@ -124,10 +135,13 @@ func (b *Broker) recover() (err error) {
 	if err := markInitialised(o.FS, o.DataDir); err != nil {
 		return err
 	}
+	b.outgoing.start(newForwarder(b).forward)
+	b.expired.start(b.finishExpiries)
+	b.eventful.start(b.report)
 	b.shard.Start()
 	for definition := range b.catalog.Queues() {
-		if q := b.queue(definition); q.Status().Deleted {
-			if err := q.finishDeletion(); err != nil {
+		if q := b.queue(definition); q != nil && q.Status().Deleted {
+			if err := b.finishDeletion(definition); err != nil {
 				return err
 			}
 		}
@@ -157,6 +171,12 @@ func (b *Broker) BeginShutdown() { b.stopping.Store(true) }
 func (b *Broker) Close() error {
 	close(b.closing)
 	b.workers.Wait()
+	b.expired.stop() // first, since it waits for letters to be carried
+	b.outgoing.stop()
+	b.eventful.stop()
+	for _, q := range b.eventful.take() {
+		q.report()
+	}
 	var shardErr, catalogErr error
 	if b.shard != nil {
 		shardErr = b.shard.Close()

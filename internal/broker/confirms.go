@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/kancilmq/kancil/internal/flush"
@@ -35,6 +36,7 @@ type receipt struct {
 	last     uint64 // 0 while it is open
 	waits    int
 	failed   bool
+	refused  []uint64 // by a queue, though others may have them
 }
 
 // number counts one more message.
@@ -45,17 +47,16 @@ func (c *confirms) number() {
 	}
 }
 
-// expect returns a waiter that must be told the outcome of one batch. It is nil
-// if c is.
+// expect returns a waiter that must be told the outcome of one batch.
 func (c *confirms) expect() store.Waiter {
-	if c == nil {
-		return nil
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.open.waits++
 	return c.open
 }
+
+// refuse marks a message since the last flush for a nack.
+func (c *confirms) refuse(number uint64) { c.open.refused = append(c.open.refused, number) }
 
 // seal says that every message so far has been handed to its queues.
 func (c *confirms) seal(due *flush.List) {
@@ -64,6 +65,7 @@ func (c *confirms) seal(due *flush.List) {
 		return
 	}
 	c.open = nil
+	slices.Sort(r.refused)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r.last = c.numbered
@@ -88,7 +90,22 @@ func (r *receipt) Done(err error, due *flush.List) {
 
 func (c *confirms) reportLocked(due *flush.List) {
 	for r := c.oldest; r != nil && r.waits == 0; r = r.next {
-		c.confirmer.Confirm(c.confirmed+1, r.last, !r.failed, due)
-		c.confirmed, c.oldest = r.last, r.next
+		for i, number := range r.refused {
+			if i == 0 || r.refused[i-1]+1 < number {
+				c.confirmLocked(number-1, !r.failed, due)
+			}
+			if i == len(r.refused)-1 || r.refused[i+1] > number+1 {
+				c.confirmLocked(number, false, due)
+			}
+		}
+		c.confirmLocked(r.last, !r.failed, due)
+		c.oldest = r.next
+	}
+}
+
+func (c *confirms) confirmLocked(last uint64, ok bool, due *flush.List) {
+	if last > c.confirmed {
+		c.confirmer.Confirm(c.confirmed+1, last, ok, due)
+		c.confirmed = last
 	}
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"log/slog"
 
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/wire"
@@ -11,7 +12,7 @@ import (
 // A Subscription is a session's consumer of a queue.
 type Subscription struct {
 	*shard.Consumer
-	queue queue
+	queue *queue
 }
 
 // Consume attaches a consumer, which gets no message before its first Resume.
@@ -20,19 +21,18 @@ func (s *Session) Consume(name string, options shard.ConsumerOptions, arguments 
 	if err != nil {
 		return Subscription{}, err
 	}
-	if err := q.definition.CheckConsumerArguments(arguments); err != nil {
+	if options.Consumer, err = q.definition.ConsumerSettings(arguments); err != nil {
 		return Subscription{}, err
 	}
-	for argument := range arguments.All() {
-		s.broker.notices.idle("consumer argument", string(argument), slog.String("queue", name))
-	}
+	s.broker.notices.idle("consumer argument", settings.IdleConsumerArguments(arguments), slog.String("queue", name))
+	options.DefaultTimeout = s.broker.options.ConsumerTimeout.Milliseconds()
 	consumer, err := q.Consume(options)
 	return Subscription{consumer, q}, q.refusal(err)
 }
 
 // Cancel ends a subscription, and with it perhaps an auto-delete queue.
 func (s *Session) Cancel(sub Subscription) error {
-	if sub.Consumer.Cancel(s.broker.stopping.Load()) {
+	if sub.Cancel(s.broker.stopping.Load(), s.due) {
 		return s.finishDeletion(sub.queue)
 	}
 	return nil
@@ -44,6 +44,8 @@ func (s *Session) Get(name string, noAck bool, take func(from *shard.Consumer, e
 	if err != nil {
 		return false, err
 	}
-	found, err = q.Get(noAck, take)
+	found, err = q.Get(shard.ConsumerOptions{
+		NoAck: noAck, Consumer: settings.Consumer{Timeout: settings.None}, DefaultTimeout: s.broker.options.ConsumerTimeout.Milliseconds(),
+	}, take, s.due)
 	return found, q.refusal(err)
 }

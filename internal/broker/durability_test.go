@@ -117,7 +117,7 @@ func (w *workload) checkRecovery() (err error) {
 		if err := w.Cancel(in.Subscription); err != nil {
 			return err
 		}
-		w.settle(shard.Requeued, found...)
+		w.settle(shard.Released, found...)
 	}
 	w.before = w.model.clone()
 	return nil

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strconv"
 
-	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/wire"
 )
@@ -60,7 +60,7 @@ func parseExpiration(text []byte) (millis int64, reason string) {
 	switch {
 	case millis < 0:
 		return 0, "{value_negative," + string(text) + "}"
-	case millis > catalog.MillisMax:
+	case millis > settings.MillisMax:
 		return 0, "{value_too_large," + string(text) + "}"
 	}
 	return millis, ""
@@ -83,4 +83,12 @@ func appendCopyKeys(keys [][]byte, headers wire.Table) (all [][]byte, hasBCC boo
 		}
 	}
 	return keys, hasBCC, nil
+}
+
+// WithDeliveryCount returns stored properties with the header x-delivery-count.
+func WithDeliveryCount(properties []byte, deliveries uint32) []byte {
+	const header = "x-delivery-count"
+	var p wire.Properties
+	_ = p.Parse(properties) // they were checked on arrival
+	return p.AppendWithHeaders(nil, p.Headers().Without(header).Append(header, wire.Int(int64(deliveries))))
 }

@@ -16,7 +16,13 @@ type notices struct {
 	said map[[2]string]bool
 }
 
-func (n *notices) idle(kind, name string, where slog.Attr) {
+func (n *notices) idle(kind string, names []string, where slog.Attr) {
+	for _, name := range names {
+		n.once(kind, name, where)
+	}
+}
+
+func (n *notices) once(kind, name string, where slog.Attr) {
 	n.mu.Lock()
 	key := [2]string{kind, name}
 	fresh := !n.said[key] && len(n.said) < noticesMax
@@ -28,6 +34,6 @@ func (n *notices) idle(kind, name string, where slog.Attr) {
 	}
 	n.mu.Unlock()
 	if fresh {
-		n.logger.Warn("a "+kind+" is accepted but has no effect; this is logged once", "name", name, where)
+		n.logger.Warn("this "+kind+" is accepted but has no effect; this is logged once", "name", name, where)
 	}
 }

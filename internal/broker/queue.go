@@ -3,8 +3,14 @@ package broker
 import (
 	"errors"
 	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/wire"
@@ -12,46 +18,96 @@ import (
 
 // A queue is a definition with its messages.
 type queue struct {
-	*shard.Queue // nil once the deletion is finished
-	definition   *catalog.Queue
-	broker       *Broker
+	*shard.Queue
+	definition *catalog.Queue
+	broker     *Broker
+	events     atomic.Pointer[events]
 }
 
-func (b *Broker) queue(definition *catalog.Queue) queue {
+// queue returns nil once the deletion is finished.
+func (b *Broker) queue(definition *catalog.Queue) *queue {
 	q, _ := b.queues.Load(definition.ID())
-	return queue{q, definition, b}
+	return q
 }
 
 // observer is the broker as its catalog sees it.
 type observer Broker
 
-func (o *observer) QueueAdded(q *catalog.Queue) {
-	options := shard.QueueOptions{AutoDelete: q.AutoDelete}
+func (o *observer) QueueAdded(definition *catalog.Queue) {
+	q := &queue{definition: definition, broker: (*Broker)(o)}
+	rules := definition.Settings()
+	options := shard.QueueOptions{AutoDelete: definition.AutoDelete, Listener: (*listener)(q)}
 	switch {
-	case !q.Lasts():
+	case !definition.Lasts():
 		options.Keep = store.KeepNone
-	case q.Label() == catalog.Quorum:
+	case rules.Label == settings.Quorum || rules.Relay != settings.NoRelay:
 		options.Keep = store.KeepAll
 	default:
 		options.Keep = store.KeepPersistent
 	}
-	o.queues.Store(q.ID(), o.shard.Declare(shard.QueueID(q.ID()), options))
+	q.Queue = o.shard.Declare(shard.QueueID(definition.ID()), options, rules)
+	o.queues.Store(definition.ID(), q)
 }
 
-// finishDeletion removes the definition of a queue that the shard has deleted.
-// Anyone who finds such a queue may call it.
-func (q queue) finishDeletion() error {
-	if err := q.definition.Drop(); err != nil {
+func (o *observer) QueueOrphaned(definition *catalog.Queue) {
+	if q := (*Broker)(o).queue(definition); q != nil {
+		var due flush.List
+		_, _ = q.Delete(false, false, &due) // it has no condition to fail
+		due.Run()
+		_ = q.Drain() // Broker.Failed reports the only possible error
+		q.forget()
+	}
+}
+
+// listener is a queue as the shard sees it.
+type listener queue
+
+func (l *listener) LettersWaiting()       { l.broker.outgoing.add((*queue)(l)) }
+func (l *listener) Expired()              { l.broker.expired.add(l.definition) }
+func (l *listener) Noticed(e shard.Event) { (*queue)(l).count(Event(e.Kind), e.Count, e.Err) }
+
+// finishExpiries removes the definitions of queues that deleted themselves. A
+// few go at a time, to share their syncs.
+func (b *Broker) finishExpiries(definitions []*catalog.Queue) {
+	for some := range slices.Chunk(definitions, 64) {
+		var group sync.WaitGroup
+		for _, definition := range some {
+			group.Go(func() {
+				// The sync ends the declare, should that still be under way.
+				if definition.VHost().Sync() == nil {
+					_ = b.finishDeletion(definition) // Broker.Failed reports the only possible error
+				}
+			})
+		}
+		group.Wait()
+	}
+}
+
+// finishDeletion removes the definition of a queue that the shard has deleted,
+// once its last letters are safe. Anyone who finds such a queue may call it.
+func (b *Broker) finishDeletion(definition *catalog.Queue) error {
+	q := b.queue(definition)
+	if q == nil {
+		return definition.Drop()
+	}
+	if err := q.Drain(); err != nil {
+		return storageError(err)
+	}
+	if err := definition.Drop(); err != nil {
 		return err
 	}
-	if found, ok := q.broker.queues.LoadAndDelete(q.definition.ID()); ok {
-		found.Forget()
-	}
+	q.forget()
 	return nil
 }
 
+func (q *queue) forget() {
+	if _, found := q.broker.queues.LoadAndDelete(q.definition.ID()); found {
+		q.Forget()
+	}
+}
+
 // refusal puts an error of the shard in RabbitMQ's words.
-func (q queue) refusal(err error) error {
+func (q *queue) refusal(err error) error {
 	switch {
 	case errors.Is(err, shard.ErrDeleted):
 		return q.definition.NotFound()
@@ -65,15 +121,15 @@ func (q queue) refusal(err error) error {
 	return storageError(err)
 }
 
-func (s *Session) findQueue(name string) (queue, error) {
+func (s *Session) findQueue(name string) (*queue, error) {
 	s.due.Run()
 	definition, err := s.vhost.Queue(catalog.CleanName(name), s.id)
 	if err != nil {
-		return queue{}, err
+		return nil, err
 	}
 	q := s.broker.queue(definition)
-	if q.Queue == nil {
-		return queue{}, definition.NotFound()
+	if q == nil {
+		return nil, definition.NotFound()
 	}
 	return q, nil
 }
@@ -85,28 +141,41 @@ type QueueStatus struct {
 	Consumers int
 }
 
-// status fails if the queue is being deleted.
-func (q queue) status() (QueueStatus, error) {
-	if q.Queue != nil {
-		if status := q.Status(); !status.Deleted {
-			return QueueStatus{q.definition.Name, status.Ready, status.Consumers}, nil
+// use fails if the queue is being deleted.
+func (b *Broker) use(definition *catalog.Queue) (QueueStatus, error) {
+	if q := b.queue(definition); q != nil {
+		if status := q.Use(); !status.Deleted {
+			if definition.Holds() != nil {
+				status.Ready = status.Waiting
+			}
+			return QueueStatus{definition.Name, status.Ready, status.Consumers}, nil
 		}
 	}
-	return QueueStatus{}, q.definition.NotFound()
+	return QueueStatus{}, definition.NotFound()
 }
 
-// InspectQueue is a passive declare.
+// InspectQueue is a passive declare. Of a delayed exchange's holder, it counts
+// the messages that wait.
 func (s *Session) InspectQueue(name string) (QueueStatus, error) {
+	if name == ReplyTo {
+		return QueueStatus{Name: name, Consumers: 1}, nil
+	}
+	if hidden := s.vhost.Hidden(name); hidden != nil {
+		return s.broker.use(hidden)
+	}
 	q, err := s.findQueue(name)
 	if err != nil {
 		return QueueStatus{}, err
 	}
-	return q.status()
+	return s.broker.use(q.definition)
 }
 
 // DeclareQueue makes a queue, or checks that an equivalent one exists. An empty
 // name asks for a new one. The spec's owner is set from exclusive.
 func (s *Session) DeclareQueue(spec catalog.QueueSpec, exclusive bool) (QueueStatus, error) {
+	if strings.HasPrefix(spec.Name, ReplyTo) {
+		return s.InspectQueue(spec.Name)
+	}
 	s.due.Run()
 	spec.Name, spec.Owner = catalog.CleanName(spec.Name), 0
 	if exclusive {
@@ -117,22 +186,24 @@ func (s *Session) DeclareQueue(spec catalog.QueueSpec, exclusive bool) (QueueSta
 		if err != nil {
 			return QueueStatus{}, err
 		}
-		if created {
+		status, deleted := s.broker.use(definition)
+		switch {
+		case created: // a very short x-expires may have ended it already
 			s.adopt(definition)
-		}
-		q := s.broker.queue(definition)
-		if status, deleted := q.status(); deleted == nil {
+			status.Name = definition.Name
+			return status, nil
+		case deleted == nil:
 			return status, definition.CheckEquivalent(&spec)
 		}
-		if err := q.finishDeletion(); err != nil {
+		if err := s.broker.finishDeletion(definition); err != nil {
 			return QueueStatus{}, err
 		}
 	}
 }
 
 func (s *Session) adopt(definition *catalog.Queue) {
-	for _, name := range definition.IdleArguments() {
-		s.broker.notices.idle("queue argument", name, slog.String("queue", definition.Name))
+	if len(definition.Arguments) > 0 {
+		s.broker.notices.idle("queue argument", settings.IdleQueueArguments(definition.Arguments), slog.String("queue", definition.Name))
 	}
 	if definition.Owner == 0 {
 		return
@@ -171,7 +242,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	return s.deleteQueue(q, ifUnused, ifEmpty)
 }
 
-func (s *Session) deleteQueue(q queue, ifUnused, ifEmpty bool) (int, error) {
+func (s *Session) deleteQueue(q *queue, ifUnused, ifEmpty bool) (int, error) {
 	ready, err := q.Delete(ifUnused, ifEmpty, s.due)
 	if err != nil {
 		return 0, q.refusal(err)
@@ -179,8 +250,8 @@ func (s *Session) deleteQueue(q queue, ifUnused, ifEmpty bool) (int, error) {
 	return ready, s.finishDeletion(q)
 }
 
-func (s *Session) finishDeletion(q queue) error {
+func (s *Session) finishDeletion(q *queue) error {
 	s.due.Run()
 	delete(s.exclusive, q.definition)
-	return q.finishDeletion()
+	return s.broker.finishDeletion(q.definition)
 }

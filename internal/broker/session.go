@@ -51,6 +51,7 @@ type Session struct {
 
 	exclusive        map[*catalog.Queue]struct{}
 	transactionBytes int
+	backlog          Backlog
 }
 
 // NewSession opens a vhost. The session notes in due what it leaves to flush.
@@ -61,6 +62,17 @@ func (b *Broker) NewSession(user User, vhost string, due *flush.List) (*Session,
 	}
 	return &Session{broker: b, id: catalog.OwnerID(b.lastSession.Add(1)), user: user, vhost: v, due: due}, nil
 }
+
+// A Backlog is settlements that a session's owner has gathered and not yet made.
+type Backlog interface {
+	// Precede makes them, after flushing its publishers, if any concerns one of
+	// the queues. A message for that queue must find its key or its room free.
+	Precede(queues []*catalog.Queue)
+}
+
+// SetBacklog says what settlements the session's messages must not overtake, or
+// with nil that there are none.
+func (s *Session) SetBacklog(backlog Backlog) { s.backlog = backlog }
 
 // Admit waits until the broker has room for more messages.
 func (s *Session) Admit() {
@@ -79,7 +91,7 @@ func (s *Session) Sync() error {
 // Close deletes the session's exclusive queues.
 func (s *Session) Close() {
 	for definition := range s.exclusive {
-		if q := s.broker.queue(definition); q.Queue != nil {
+		if q := s.broker.queue(definition); q != nil {
 			_, _ = s.deleteQueue(q, false, false) // Broker.Failed reports the only possible error
 		}
 	}

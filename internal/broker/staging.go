@@ -2,8 +2,10 @@ package broker
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/store"
 )
@@ -12,36 +14,60 @@ const (
 	// copyBytesMax is the size up to which copying a message for each of its
 	// queues is cheaper than ending their batches in order to share it.
 	copyBytesMax = 1 << 10
-	// spareStagesMax bounds what an idle publisher keeps.
+	// copyQueuesMax is the number of queues from which that size shrinks.
+	copyQueuesMax = 16
+	// These bound what an idle publisher keeps.
 	spareStagesMax = 256
+	spareJumpsMax  = 64
 )
 
 // A stage is a batch on its way to a set of queues.
 type stage struct {
 	queues []*catalog.Queue // none once the stage is closed
 	batch  store.Batch
+
+	// Where the numbers of the batch's messages jump, if they have numbers.
+	jumps []jump
+	next  uint64
+}
+
+type jump struct {
+	index  int
+	number uint64
 }
 
 // staging groups a publisher's messages by where they go. A queue is in at most
 // one open stage, which is what keeps its messages in order.
 type staging struct {
-	session  *Session
-	confirms *confirms // nil unless messages are confirmed
+	broker   *Broker
+	due      *flush.List
+	confirms *confirms // nil unless messages are confirmed; the caller numbers them
+
+	// refused, which only the forwarder sets, hears of refusals in place of confirms.
+	refused func(number uint64, by shard.QueueID)
 
 	stages  []*stage // the first used have been opened since the last flush
 	used    int
 	byQueue map[*catalog.Queue]*stage
 	last    *stage // of the previous message, if it is open and took it whole
+	sending *stage
 	handles []*shard.Queue
 }
 
 // add stages a message. Unless rerouted, its queues are the previous message's.
-func (s *staging) add(d *store.Draft, queues []*catalog.Queue, rerouted bool) {
-	if s.confirms != nil {
-		s.confirms.number()
+func (s *staging) add(e *envelope, queues []*catalog.Queue, now int64, rerouted bool) {
+	if e.stamp(now); e.withBCC != nil {
+		blind := e.Draft
+		blind.Properties = e.withBCC
+		s.addDraft(&blind, slices.DeleteFunc(slices.Clone(queues), func(q *catalog.Queue) bool { return q.Holds() == nil }), true)
+		queues, rerouted = slices.DeleteFunc(slices.Clone(queues), func(q *catalog.Queue) bool { return q.Holds() != nil }), true
 	}
+	s.addDraft(&e.Draft, queues, rerouted)
+}
+
+func (s *staging) addDraft(d *store.Draft, queues []*catalog.Queue, rerouted bool) {
 	if rerouted || s.last == nil {
-		if s.last = s.stageFor(queues, d.Size() <= copyBytesMax); s.last == nil {
+		if s.last = s.stageFor(queues, d.Size()*max(len(queues), copyQueuesMax) <= copyBytesMax*copyQueuesMax); s.last == nil {
 			for i := range queues {
 				s.put(s.stageFor(queues[i:i+1], false), d)
 			}
@@ -54,6 +80,12 @@ func (s *staging) add(d *store.Draft, queues []*catalog.Queue, rerouted bool) {
 func (s *staging) put(st *stage, d *store.Draft) {
 	if !st.batch.Fits(d) {
 		s.send(st)
+	}
+	if c := s.confirms; c != nil {
+		if c.numbered != st.next {
+			st.jumps = append(st.jumps, jump{st.batch.Len(), c.numbered})
+		}
+		st.next = c.numbered + 1
 	}
 	st.batch.Add(d)
 }
@@ -108,7 +140,7 @@ func (s *staging) flush() {
 		s.stages, s.byQueue = slices.Clone(s.stages[:spareStagesMax]), nil
 	}
 	if s.confirms != nil {
-		s.confirms.seal(s.session.due)
+		s.confirms.seal(s.due)
 	}
 }
 
@@ -117,19 +149,39 @@ func (s *staging) send(st *stage) {
 	if st.batch.Len() == 0 {
 		return
 	}
-	b, due := s.session.broker, s.session.due
+	var receipt shard.Receipt
+	if s.sending = st; s.confirms != nil {
+		receipt = (*stageReceipt)(s)
+	}
 	for definitions := range slices.Chunk(st.queues, shard.QueuesPerPublishMax) {
-		waiter := s.confirms.expect()
-		waiting, err := false, s.resolve(definitions)
-		if err == nil {
-			waiting, err = b.shard.Publish(&st.batch, s.handles, waiter, due)
-		}
-		if !waiting && waiter != nil {
-			waiter.Done(err, due)
+		if err := s.resolve(definitions); err == nil {
+			s.broker.shard.Publish(&st.batch, s.handles, receipt, s.due)
+		} else if receipt != nil {
+			receipt.Expect().Done(err, s.due)
 		}
 		clear(s.handles)
 	}
 	st.batch.Reset()
+	if st.jumps, st.next = st.jumps[:0], 0; cap(st.jumps) > spareJumpsMax {
+		st.jumps = nil
+	}
+}
+
+// stageReceipt is staging as the shard sees it while a stage is being sent.
+type stageReceipt staging
+
+func (s *stageReceipt) Expect() store.Waiter { return s.confirms.expect() }
+
+func (s *stageReceipt) Forwarding() bool { return s.refused != nil }
+
+func (s *stageReceipt) Refuse(index int, by shard.QueueID) {
+	jumps := s.sending.jumps
+	j := jumps[sort.Search(len(jumps), func(i int) bool { return jumps[i].index > index })-1]
+	if number := j.number + uint64(index-j.index); s.refused != nil {
+		s.refused(number, by)
+	} else {
+		s.confirms.refuse(number)
+	}
 }
 
 // resolve sets handles to the queues that still exist.
@@ -137,12 +189,12 @@ func (s *staging) resolve(definitions []*catalog.Queue) error {
 	s.handles = s.handles[:0]
 	for _, definition := range definitions {
 		if !definition.Committed() {
-			s.session.due.Run()
+			s.due.Run()
 			if err := definition.Await(); err != nil {
 				return err
 			}
 		}
-		if q := s.session.broker.queue(definition); q.Queue != nil {
+		if q := s.broker.queue(definition); q != nil {
 			s.handles = append(s.handles, q.Queue)
 		}
 	}

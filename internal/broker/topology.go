@@ -1,12 +1,21 @@
 package broker
 
-import "github.com/kancilmq/kancil/internal/catalog"
+import (
+	"log/slog"
+
+	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/settings"
+)
 
 // DeclareExchange makes an exchange, or checks that an equivalent one exists.
 func (s *Session) DeclareExchange(spec catalog.ExchangeSpec) error {
 	s.due.Run()
 	spec.Name = catalog.CleanName(spec.Name)
-	return s.vhost.DeclareExchange(spec)
+	if err := s.vhost.DeclareExchange(spec); err != nil || len(spec.Arguments) == 0 {
+		return err
+	}
+	s.broker.notices.idle("exchange argument", settings.IdleExchangeArguments(spec.Kind, spec.Arguments), slog.String("exchange", spec.Name))
+	return nil
 }
 
 // CheckExchange fails unless an exchange exists.

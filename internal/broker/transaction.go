@@ -2,96 +2,99 @@ package broker
 
 import (
 	"bytes"
-	"sync"
+	"slices"
+	"time"
 
-	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/catalog"
 )
 
-// heldOverhead is roughly what a held message costs beyond its bytes.
-const heldOverhead = 256
+const (
+	// heldOverhead is roughly what a held message costs beyond its bytes.
+	heldOverhead = 256
+	// sessionShare is what a session's transactions may hold however much others do.
+	sessionShare = 256 << 10
+)
 
-// A Transaction holds messages back until it is committed. As in RabbitMQ, a
-// commit is not atomic across a crash.
+// A Transaction holds messages back until it is committed. As in RabbitMQ, they
+// are routed as they arrive, and a commit is not atomic across a crash.
 type Transaction struct {
 	publisher *Publisher
-	messages  []Message
+	tally     tally
+	messages  []heldMessage
 	bytes     int
-
-	published uint64
-
-	mu        sync.Mutex // guards the rest
-	changed   sync.Cond
-	confirmed uint64
-	refused   bool
 }
 
-// NewTransaction starts a series of transactions.
-func (s *Session) NewTransaction() *Transaction {
-	t := &Transaction{publisher: s.NewPublisher()}
-	t.changed.L = &t.mu
-	t.publisher.ConfirmTo((*transactionConfirmer)(t))
+type heldMessage struct {
+	envelope
+	queues    []*catalog.Queue
+	mandatory bool
+}
+
+// NewTransaction starts a series of transactions, for a publisher that has no
+// confirmer and from then on is not used otherwise.
+func (p *Publisher) NewTransaction() *Transaction {
+	p.Flush()
+	t := &Transaction{publisher: p}
+	p.staging.confirms = t.tally.confirms()
 	return t
 }
 
-// Add checks a message and keeps a copy.
+// Add checks and routes a message, and keeps a copy.
 func (t *Transaction) Add(m *Message) error {
-	if _, err := t.publisher.check(m); err != nil {
+	p := t.publisher
+	held := heldMessage{mandatory: m.Mandatory}
+	if _, err := p.prepare(m, &held.envelope); err != nil {
 		return err
 	}
-	s := t.publisher.session
-	size := heldOverhead + len(m.Exchange) + len(m.RoutingKey) + len(m.Properties.Raw()) + len(m.Body)
-	if limit := s.broker.options.TransactionBytes; s.transactionBytes+size > limit {
-		return refuse("the open transactions of this connection exceed the limit of %d bytes; commit more often", limit)
+	size := heldOverhead + held.Size() + len(held.withBCC)
+	if n := len(t.messages); n > 0 && slices.Equal(t.messages[n-1].queues, p.route.Queues) {
+		held.queues = t.messages[n-1].queues
+	} else {
+		held.queues = slices.Clone(p.route.Queues)
+		size += 8 * len(held.queues)
 	}
-	held := *m
-	held.Exchange, held.RoutingKey, held.Body = bytes.Clone(m.Exchange), bytes.Clone(m.RoutingKey), bytes.Clone(m.Body)
-	if err := held.Properties.Parse(bytes.Clone(m.Properties.Raw())); err != nil {
-		return err
+	s := p.session
+	limit := int64(s.broker.options.TransactionBytes)
+	if s.broker.transactionBytes.Load()+int64(size) > limit && s.transactionBytes+size > sessionShare {
+		return refuse("open transactions exceed the broker's limit of %d bytes; commit more often", limit)
+	}
+	for _, field := range []*[]byte{&held.Exchange, &held.RoutingKey, &held.Properties, &held.Body, &held.withBCC} {
+		*field = bytes.Clone(*field)
 	}
 	if held.Large != nil {
 		held.Large.Retain()
 	}
 	t.messages = append(t.messages, held)
+	t.account(size)
+	return nil
+}
+
+func (t *Transaction) account(size int) {
+	s := t.publisher.session
 	t.bytes += size
 	s.transactionBytes += size
-	return nil
+	s.broker.transactionBytes.Add(int64(size))
 }
 
 // Commit publishes the messages, passes those that are mandatory and reach no
 // queue to unrouted, and waits until the others are safe.
 func (t *Transaction) Commit(unrouted func(*Message)) error {
 	defer t.Rollback()
-	p := t.publisher
-	err := t.publishAll(unrouted)
-	p.Flush()
-	if err != nil {
-		return err
-	}
-	p.session.due.Run()
-
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for t.confirmed < t.published {
-		t.changed.Wait()
-	}
-	if t.refused {
-		return refuse("partial tx completion")
-	}
-	return nil
-}
-
-func (t *Transaction) publishAll(unrouted func(*Message)) error {
+	s := &t.publisher.staging
+	now := time.Now().UnixMilli()
 	for i := range t.messages {
 		m := &t.messages[i]
 		t.publisher.session.Admit()
-		routed, err := t.publisher.Publish(m)
-		if err != nil {
-			return err
+		s.confirms.number()
+		s.add(&m.envelope, m.queues, now, true)
+		if len(m.queues) == 0 && m.mandatory {
+			returned := Message{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Body: m.Body, Large: m.Large}
+			_ = returned.Properties.Parse(m.Properties) // they were checked on arrival
+			unrouted(&returned)
 		}
-		t.published++
-		if !routed && m.Mandatory {
-			unrouted(m)
-		}
+	}
+	if !t.tally.await(s) {
+		return refuse("partial tx completion")
 	}
 	return nil
 }
@@ -103,15 +106,6 @@ func (t *Transaction) Rollback() {
 			large.Release()
 		}
 	}
-	t.publisher.session.transactionBytes -= t.bytes
-	t.messages, t.bytes = nil, 0
-}
-
-type transactionConfirmer Transaction
-
-func (t *transactionConfirmer) Confirm(_, last uint64, ok bool, _ *flush.List) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.confirmed, t.refused = last, t.refused || !ok
-	t.changed.Broadcast()
+	t.account(-t.bytes)
+	t.messages = nil
 }

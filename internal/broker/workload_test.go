@@ -265,7 +265,7 @@ func (w *workload) settleSome() {
 		return true
 	})
 	if requeue {
-		w.settle(shard.Requeued, chosen...)
+		w.settle(shard.Failed, chosen...)
 	} else {
 		w.settle(shard.Accepted, chosen...)
 	}

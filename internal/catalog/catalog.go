@@ -27,11 +27,14 @@ import (
 // DefaultVHost is the vhost that a new catalog has.
 const DefaultVHost = "/"
 
-// An Observer follows the queues. It is called with the catalog locked, so it
-// must not call back.
+// An Observer follows the queues, holders included.
 type Observer interface {
-	// QueueAdded is called before anyone else can find the queue.
+	// QueueAdded is called before anyone else can find the queue. The catalog
+	// is locked, so it must not call back.
 	QueueAdded(*Queue)
+	// QueueOrphaned says that a queue's definition has gone, for good, with
+	// what it was part of. No lock is held.
+	QueueOrphaned(*Queue)
 }
 
 // Options tune a catalog.
@@ -59,6 +62,7 @@ type Catalog struct {
 	lastQueueID     QueueID // of durable queues
 	lastTransientID QueueID
 	record          wire.Table // the durable changes of the call under way
+	orphans         []*Queue   // of that call
 	appended        wal.Index
 	untilCheckpoint int // bytes
 	checkpointing   bool
@@ -107,12 +111,17 @@ func (c *Catalog) VHost(name string) *VHost {
 	return v
 }
 
-// Queues yields the queues of all vhosts, in no order.
+// Queues yields the queues and holders of all vhosts, in no order.
 func (c *Catalog) Queues() iter.Seq[*Queue] {
 	return func(yield func(*Queue) bool) {
 		for _, v := range c.vhosts.All() {
 			for _, q := range v.queues.All() {
 				if !yield(q) {
+					return
+				}
+			}
+			for _, x := range v.exchanges.All() {
+				if x.holder != nil && !yield(x.holder) {
 					return
 				}
 			}

@@ -26,8 +26,8 @@ const (
 type change struct {
 	op    string
 	vhost string
-	name  string // of the exchange or queue; in a binding, of the source
-	id    QueueID
+	name  string  // of the exchange or queue; in a binding, of the source
+	id    QueueID // of the queue, or of the exchange's holder
 
 	kind       string // of exchange
 	durable    bool

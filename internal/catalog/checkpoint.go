@@ -35,7 +35,7 @@ func (c *Catalog) describeLocked() []change {
 		}
 		for _, x := range v.exchanges.All() {
 			if x.Durable && !x.builtIn {
-				changes = append(changes, x.addition(v))
+				changes = append(changes, x.addition(v, x.holderID()))
 			}
 		}
 		for _, x := range v.exchanges.All() {

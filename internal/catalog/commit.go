@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/kancilmq/kancil/internal/wal"
@@ -18,8 +17,16 @@ func (c *Catalog) update(decide func() (wal.Index, error)) error {
 		c.appendLocked()
 		index = c.appended
 	}
+	orphans, observer := c.orphans, c.observer
+	c.orphans = nil
 	c.mu.Unlock()
-	return cmp.Or(c.await(index), err)
+	if err := c.await(index); err != nil {
+		return err
+	}
+	for _, q := range orphans {
+		observer.QueueOrphaned(q)
+	}
+	return err
 }
 
 func (c *Catalog) appendLocked() {

@@ -17,6 +17,15 @@ func sameField[T string | bool](r resource, name string, received, current T) er
 	return inequivalent(r, name, fmt.Sprintf("'%v'", received), fmt.Sprintf("'%v'", current))
 }
 
+func sameArguments(r resource, names []string, received, current wire.Table) error {
+	for _, name := range names {
+		if err := sameArgument(r, name, received, current); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // sameArgument compares one argument of two declares. Absence is a difference,
 // and the width of an integer is not.
 func sameArgument(r resource, name string, received, current wire.Table) error {

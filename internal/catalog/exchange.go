@@ -3,10 +3,12 @@ package catalog
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/kancilmq/kancil/internal/route"
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/wal"
 	"github.com/kancilmq/kancil/internal/wire"
 )
@@ -32,6 +34,8 @@ type Exchange struct {
 	builtIn      bool
 	alternate    string
 	hasAlternate bool
+	routing      string // the kind of its router
+	holder       *Queue
 
 	outgoing map[bindingKey]*binding
 
@@ -46,8 +50,8 @@ type endpoint struct {
 	incoming map[*binding]struct{}
 }
 
-func (s *ExchangeSpec) addition(v *VHost) change {
-	return change{op: opAddExchange, vhost: v.name, name: s.Name, kind: s.Kind,
+func (s *ExchangeSpec) addition(v *VHost, holder QueueID) change {
+	return change{op: opAddExchange, vhost: v.name, name: s.Name, id: holder, kind: s.Kind,
 		durable: s.Durable, autoDelete: s.AutoDelete, internal: s.Internal, arguments: s.Arguments}
 }
 
@@ -82,8 +86,12 @@ func (v *VHost) DeclareExchange(spec ExchangeSpec) error {
 			if err := v.exchangeResource(spec.Name).checkUnreserved(); err != nil {
 				return 0, err
 			}
+			var holder QueueID
+			if spec.Kind == settings.DelayedExchange || spec.Kind == settings.DeduplicatedExchange {
+				holder = v.catalog.nextIDLocked(spec.Durable)
+			}
 			spec.Arguments = bytes.Clone(spec.Arguments)
-			return 0, v.catalog.makeLocked(spec.addition(v), spec.Durable)
+			return 0, v.catalog.makeLocked(spec.addition(v, holder), spec.Durable)
 		})
 		if x == nil {
 			return err
@@ -94,8 +102,8 @@ func (v *VHost) DeclareExchange(spec ExchangeSpec) error {
 
 func (x *Exchange) checkEquivalent(spec *ExchangeSpec) error {
 	r := x.vhost.exchangeResource(x.Name)
-	if spec.Kind != x.Kind {
-		if _, err := route.New[destination](spec.Kind, spec.Arguments); err != nil {
+	if spec.Kind != x.Kind && spec.Kind != settings.DelayedExchange && spec.Kind != settings.DeduplicatedExchange {
+		if _, _, err := newRouter(r, spec.Kind, spec.Arguments); err != nil {
 			return err
 		}
 	}
@@ -104,18 +112,31 @@ func (x *Exchange) checkEquivalent(spec *ExchangeSpec) error {
 		sameField(r, "durable", spec.Durable, x.Durable),
 		sameField(r, "auto_delete", spec.AutoDelete, x.AutoDelete),
 		sameField(r, "internal", spec.Internal, x.Internal),
-		sameArgument(r, argAlternate, spec.Arguments, x.Arguments),
+		sameArguments(r, settings.ComparedExchangeArguments(x.Kind), spec.Arguments, x.Arguments),
 	)
 }
 
+func newRouter(r resource, kind string, arguments wire.Table) (router route.Router[destination], routing string, err error) {
+	resolved, wrong := settings.ForExchange(kind, arguments)
+	if wrong != nil {
+		return nil, "", argumentError(r, wrong)
+	}
+	if kind == settings.DelayedExchange && !slices.Contains(route.Kinds(), resolved.Routing) {
+		return nil, "", argumentError(r, &settings.Error{Name: settings.DelayedType, Reason: `"expected a type of exchange that routes at once"`})
+	}
+	router, err = route.New[destination](resolved.Routing, arguments)
+	return router, resolved.Routing, err
+}
+
 func (v *VHost) addExchangeLocked(ch change) error {
-	router, err := route.New[destination](ch.kind, ch.arguments)
+	router, routing, err := newRouter(v.exchangeResource(ch.name), ch.kind, ch.arguments)
 	if err != nil {
 		return err
 	}
 	x := &Exchange{
 		ExchangeSpec: ExchangeSpec{ch.name, ch.kind, ch.durable, ch.autoDelete, ch.internal, ch.arguments},
 		endpoint:     endpoint{vhost: v, index: ch.index},
+		routing:      routing,
 		router:       router,
 	}
 	if value, ok := ch.arguments.Get(argAlternate); ok {
@@ -123,6 +144,9 @@ func (v *VHost) addExchangeLocked(ch change) error {
 			return wrongType(v.exchangeResource(ch.name), argAlternate, value)
 		}
 		x.alternate, x.hasAlternate = string(value.Data), true
+	}
+	if ch.id != 0 {
+		x.addHolderLocked(ch.id)
 	}
 	v.exchanges.Store(x.Name, x)
 	return nil
@@ -173,5 +197,8 @@ func (v *VHost) dropExchangeLocked(name string) error {
 		b.remove()
 	}
 	x.removeIncoming()
+	if x.holder != nil {
+		v.catalog.orphanLocked(x.holder)
+	}
 	return nil
 }

@@ -3,7 +3,9 @@ package catalog
 import (
 	"bytes"
 	"cmp"
+	"strings"
 
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/wal"
 	"github.com/kancilmq/kancil/internal/wire"
 )
@@ -33,7 +35,8 @@ func (s *QueueSpec) Lasts() bool { return s.Durable && s.Owner == 0 }
 type Queue struct {
 	QueueSpec
 	endpoint
-	id QueueID
+	id    QueueID
+	holds *Exchange
 }
 
 // ID returns the queue's id.
@@ -98,6 +101,33 @@ func (v *VHost) DeclareQueue(spec QueueSpec) (q *Queue, created bool, err error)
 	} else if q = v.queue(spec.Name); q != nil {
 		return q, false, q.Await()
 	}
+	return v.addQueue(spec)
+}
+
+// ReplyPrefix starts the name of a queue for direct replies.
+const ReplyPrefix = "amq.rabbitmq.reply-to."
+
+// DeclareReplyQueue makes a queue for one consumer of direct replies.
+func (v *VHost) DeclareReplyQueue(owner OwnerID) (*Queue, error) {
+	q, _, err := v.addQueue(QueueSpec{Name: GenerateName(ReplyPrefix), AutoDelete: true, Owner: owner})
+	return q, err
+}
+
+// Hidden finds a queue that clients may only ask about: one for direct replies,
+// or the holder of a delayed exchange. It returns nil for any other name.
+func (v *VHost) Hidden(name string) *Queue {
+	if strings.HasPrefix(name, ReplyPrefix) {
+		return v.queue(name)
+	}
+	if exchange, ok := strings.CutPrefix(name, DelayedPrefix); ok {
+		if x := v.exchange(exchange); x != nil && x.Kind == settings.DelayedExchange {
+			return x.holder
+		}
+	}
+	return nil
+}
+
+func (v *VHost) addQueue(spec QueueSpec) (q *Queue, created bool, err error) {
 	if err := checkQueueArguments(v.queueResource(spec.Name), spec.Arguments); err != nil {
 		return nil, false, err
 	}
@@ -106,12 +136,8 @@ func (v *VHost) DeclareQueue(spec QueueSpec) (q *Queue, created bool, err error)
 		if q = v.queue(spec.Name); q != nil {
 			return q.index, nil
 		}
-		id := c.lastTransientID + 1
-		if spec.Lasts() {
-			id = c.lastQueueID + 1
-		}
 		spec.Arguments = bytes.Clone(spec.Arguments)
-		err := c.makeLocked(spec.addition(v, id), spec.Lasts())
+		err := c.makeLocked(spec.addition(v, c.nextIDLocked(spec.Lasts())), spec.Lasts())
 		q, created = v.queue(spec.Name), true
 		return 0, err
 	})
@@ -131,21 +157,38 @@ func (q *Queue) CheckEquivalent(spec *QueueSpec) error {
 	)
 }
 
-func (v *VHost) addQueueLocked(ch change) error {
-	c := v.catalog
-	if ch.id > transientIDs {
-		c.lastTransientID = ch.id
-	} else {
-		c.lastQueueID = max(c.lastQueueID, ch.id)
+func (c *Catalog) nextIDLocked(lasts bool) QueueID {
+	if lasts {
+		return c.lastQueueID + 1
 	}
+	return c.lastTransientID + 1
+}
+
+// announceLocked takes a new queue's id, and tells the observer.
+func (c *Catalog) announceLocked(q *Queue) {
+	if q.id > transientIDs {
+		c.lastTransientID = q.id
+	} else {
+		c.lastQueueID = max(c.lastQueueID, q.id)
+	}
+	if c.observer != nil {
+		c.observer.QueueAdded(q)
+	}
+}
+
+func (c *Catalog) orphanLocked(q *Queue) {
+	if c.observer != nil {
+		c.orphans = append(c.orphans, q)
+	}
+}
+
+func (v *VHost) addQueueLocked(ch change) error {
 	q := &Queue{
 		QueueSpec: QueueSpec{ch.name, ch.durable, ch.autoDelete, ch.owner, ch.arguments},
 		endpoint:  endpoint{vhost: v, index: ch.index},
 		id:        ch.id,
 	}
-	if c.observer != nil {
-		c.observer.QueueAdded(q)
-	}
+	v.catalog.announceLocked(q)
 	v.queues.Store(q.Name, q)
 	return nil
 }

@@ -26,11 +26,18 @@ func (x *Exchange) String() string { return x.vhost.exchangeResource(x.Name).Str
 // A Route finds the queues for messages. It belongs to one goroutine, and the
 // zero value is ready to use.
 type Route struct {
+	// Through has messages pass holders, to where they would get in the end.
+	Through bool
+
 	// Queues is the result: each queue once, in ascending order of id.
 	Queues []*Queue
 	// KeyOnly says that other properties would have led to the same result.
 	KeyOnly bool
+	// Delay is the milliseconds for which a delayed exchange would hold the message.
+	Delay int64
 
+	resumed *Exchange
+	beyond  *Route // what lies past a holder
 	message route.Message
 	matches []destination
 	reached []*Exchange
@@ -40,11 +47,28 @@ type Route struct {
 // Find routes a message from an exchange. Keys after the first are those of its
 // CC and BCC headers.
 func (r *Route) Find(from *Exchange, keys [][]byte, properties *wire.Properties) {
-	r.Queues, r.KeyOnly = r.Queues[:0], len(keys) == 1
+	r.resumed = nil
+	r.find(from, keys, properties)
+}
+
+// Resume routes a message that a holder has let go.
+func (r *Route) Resume(holder *Queue, keys [][]byte, properties *wire.Properties) {
+	r.resumed = holder.holds
+	r.find(holder.holds, keys, properties)
+}
+
+// Reached reports whether the last route passed an exchange.
+func (r *Route) Reached(x *Exchange) bool { return slices.Contains(r.reached, x) }
+
+func (r *Route) find(from *Exchange, keys [][]byte, properties *wire.Properties) {
+	r.Queues, r.KeyOnly, r.Delay = r.Queues[:0], len(keys) == 1, 0
 	r.message.Properties = properties
 	r.reached, r.seen = append(r.reached[:0], from), nil
 	for i := 0; i < len(r.reached); i++ {
 		x := r.reached[i]
+		if x.holder != nil && r.stopsAt(x, keys) {
+			continue
+		}
 		r.match(x, keys)
 		for _, d := range r.matches {
 			if d.queue != nil {
@@ -75,15 +99,32 @@ func (r *Route) match(x *Exchange, keys [][]byte) {
 		}
 		return
 	}
-	if len(keys) > 1 && x.Kind != route.Direct && x.Kind != route.Topic {
+	if len(keys) > 1 && x.routing != route.Direct && x.routing != route.Topic {
 		keys = keys[:1] // the other kinds choose once for a message
 	}
 	x.mu.RLock()
-	for _, r.message.Key = range keys {
+	for i, distinct := 0, 0; i < len(keys); i++ {
+		r.message.Key = keys[i]
 		r.matches = x.router.Route(&r.message, r.matches)
+		if i > 0 && len(r.matches) > 2*distinct+repeatsMax {
+			r.matches = withoutRepeats(r.matches)
+			distinct = len(r.matches)
+		}
 	}
 	r.KeyOnly = r.KeyOnly && x.router.KeyOnly()
 	x.mu.RUnlock()
+}
+
+// repeatsMax keeps many keys that match the same bindings from multiplying in memory.
+const repeatsMax = 4096
+
+func withoutRepeats(matches []destination) []destination {
+	seen := map[destination]bool{}
+	return slices.DeleteFunc(matches, func(d destination) bool {
+		repeat := seen[d]
+		seen[d] = true
+		return repeat
+	})
 }
 
 // reach adds an exchange to those to visit, unless it is among them.

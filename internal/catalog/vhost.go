@@ -42,7 +42,7 @@ func (c *Catalog) addVHostLocked(name string) error {
 	}
 	for _, spec := range builtInExchanges {
 		spec.Durable = true
-		if err := v.addExchangeLocked(spec.addition(v)); err != nil {
+		if err := v.addExchangeLocked(spec.addition(v, 0)); err != nil {
 			return err
 		}
 		v.exchange(spec.Name).builtIn = true

@@ -43,6 +43,8 @@ type Config struct {
 	FrameMax uint32
 	// HandshakeTimeout is how long a client may take to open its connection.
 	HandshakeTimeout time.Duration
+	// ConsumerTimeout is how long a consumer may hold a delivery; 0 is for ever.
+	ConsumerTimeout time.Duration
 	// MemoryBytes is the memory budget, at least 32 MiB.
 	MemoryBytes int64
 	// LogLevel is the least severe level that is logged.

@@ -37,6 +37,7 @@ var keys = []keyGroup{
 	row(setting(setChannelMax), "channel_max"),
 	row(setting(setFrameMax), "frame_max"),
 	row(setting(setHandshakeTimeout), "handshake_timeout"),
+	row(setting(setConsumerTimeout), "consumer_timeout"),
 	row(setting(setMemoryRelative), keyMemoryRelative),
 	row(setting(setMemoryAbsolute), keyMemoryAbsolute),
 	row(setting(setMemoryTotal), keyMemoryTotal),
@@ -83,7 +84,7 @@ var keys = []keyGroup{
 		"log.federation.**", "log.upgrade.**", "log.ra.**", "log.summarize_process_state",
 		"log.error_logger_format_depth"),
 	row(ignore("Kancil does not have this feature"),
-		"disk_free_limit.absolute", "disk_free_limit.relative", "consumer_timeout", "default_queue_type",
+		"disk_free_limit.absolute", "disk_free_limit.relative", "default_queue_type",
 		"connection_max", "channel_max_per_node", "consumer_max_per_channel", "vhost_max",
 		"cluster_queue_limit", "cluster_exchange_limit", "session_max_per_connection", "link_max_per_session",
 		"cluster_name", "cluster_tags.*", "node_tags.*", "queue_master_locator", "queue_leader_locator",
@@ -174,6 +175,12 @@ func setFrameMax(l *loader, value string) error {
 func setHandshakeTimeout(l *loader, value string) error {
 	milliseconds, err := parseInteger(value, 1, math.MaxInt32, "milliseconds")
 	l.config.HandshakeTimeout = time.Duration(milliseconds) * time.Millisecond
+	return err
+}
+
+func setConsumerTimeout(l *loader, value string) error {
+	milliseconds, err := parseInteger(value, 0, 315_360_000_000, "milliseconds")
+	l.config.ConsumerTimeout = time.Duration(milliseconds) * time.Millisecond
 	return err
 }
 

@@ -22,6 +22,9 @@ func (l *List) Add(f Flusher) {
 	}
 }
 
+// Empty reports whether Run has nothing to do.
+func (l *List) Empty() bool { return len(l.due) == 0 }
+
 // Run flushes, in the order added, and empties the list.
 func (l *List) Run() {
 	for i, f := range l.due {

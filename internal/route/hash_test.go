@@ -160,7 +160,7 @@ func TestConsistentHashRefusals(t *testing.T) {
 	for key, detail := range map[string]string{
 		"":    "The binding key must be an integer: <<>>",
 		"1.5": `The binding key must be an integer: <<"1.5">>`,
-		" 1":  `The binding key must be an integer: <<" 1">>`,
+		"1 1": `The binding key must be an integer: <<"1 1">>`,
 		"1_0": `The binding key must be an integer: <<"1_0">>`,
 		"0":   "The binding key must be greater than 0",
 		"-1":  "The binding key must be greater than 0",

@@ -1,7 +1,10 @@
 package shard
 
 import (
+	"cmp"
+
 	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/store"
 )
 
@@ -24,6 +27,8 @@ type ConsumerOptions struct {
 	Sink      Sink
 	NoAck     bool // messages are settled as they are delivered
 	Exclusive bool
+	settings.Consumer
+	DefaultTimeout int64 // unless the consumer or the queue has one; 0 for none
 
 	// Limits on unsettled messages, which do not apply with NoAck.
 	Prefetch int     // for this consumer, or 0 for none
@@ -34,15 +39,21 @@ type ConsumerOptions struct {
 // were delivered through it, which outlast its cancellation.
 type Consumer struct {
 	queue *Queue
-	epoch uint32
 
 	// The rest is guarded by the queue's lock.
+	epoch     uint32 // the queue's, unless what it holds has been taken back
+	arrival   uint64
+	started   bool // Resume has been called
 	options   ConsumerOptions
 	index     int // in queue.consumers, or detached
 	unsettled int
 	next      *Consumer // in queue.willing
 	previous  *Consumer
 	hand      *hand // while a round is being dealt
+
+	timeout   int64
+	deadlines map[store.Seq]int64 // of what it holds; nil without a timeout
+	timeoutAt int64               // none of them is earlier
 }
 
 const detached = -1
@@ -51,7 +62,13 @@ func (q *Queue) newConsumerLocked(options ConsumerOptions) *Consumer {
 	if options.NoAck {
 		options.Prefetch, options.Window = 0, nil
 	}
-	return &Consumer{queue: q, epoch: q.epoch, options: options, index: detached}
+	q.arrivals++
+	c := &Consumer{queue: q, epoch: q.epoch, arrival: q.arrivals, options: options, index: detached}
+	if c.timeout = c.timeoutLocked(); c.timeout > 0 {
+		q.enlivenLocked()
+		c.deadlines = map[store.Seq]int64{}
+	}
+	return c
 }
 
 // Consume attaches a consumer, which gets no message before its first Resume.
@@ -61,56 +78,78 @@ func (q *Queue) Consume(options ConsumerOptions) (*Consumer, error) {
 	switch {
 	case q.deleted:
 		return nil, ErrDeleted
-	case len(q.consumers) > 0 && (options.Exclusive || q.consumers[0].options.Exclusive):
+	case options.Exclusive && q.singleActiveLocked(),
+		len(q.consumers) > 0 && (options.Exclusive || q.consumers[0].options.Exclusive):
 		return nil, ErrExclusiveUse
 	}
 	c := q.newConsumerLocked(options)
 	c.index = len(q.consumers)
 	q.consumers = append(q.consumers, c)
+	if q.singleActiveLocked() && outranks(c, cmp.Or(q.life.successor, q.life.active)) {
+		q.electLocked()
+	}
 	return c, nil
 }
 
 // Get passes the first ready message to take, if there is one, with the number
 // left after it and the consumer through which to settle it. take is called
 // like a Sink's methods. Get may wait for the disk.
-func (q *Queue) Get(noAck bool, take func(from *Consumer, entry *store.Entry, left int)) (found bool, err error) {
+func (q *Queue) Get(options ConsumerOptions, take func(from *Consumer, entry *store.Entry, left int), due *flush.List) (found bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	var entry store.Entry
-	for !q.log.Head(&entry) {
-		switch {
-		case q.deleted:
+	q.useLocked()
+	var entry [1]store.Entry
+	for {
+		q.awaitDeparturesLocked(due)
+		if q.deleted {
 			return false, ErrDeleted
-		case q.log.Ready() == 0:
-			return false, nil
-		case q.log.Err() != nil:
-			return false, q.log.Err()
 		}
-		if q.woken.Wait(); q.readErr != nil {
-			return false, q.readErr
+		l := q.headLocked(&entry[0], q.cutoffLocked())
+		if l != nil {
+			l.Take(&entry[0])
+			c := q.newConsumerLocked(options)
+			take(c, &entry[0], q.readyLocked())
+			if c.watchLocked(entry[:]); options.NoAck {
+				l.Remove(store.Ranges{}.Add(entry[0].Seq))
+			}
+			l.ReadAhead()
+		}
+		if q.life != nil {
+			q.commitLocked()
+			q.proceedLocked(due)
+		}
+		if l != nil || q.readyLocked() == 0 {
+			return l != nil, nil
+		}
+		if err := q.waitLocked(due); err != nil {
+			return false, err
 		}
 	}
-	q.log.Take(entry.Seq)
-	take(q.newConsumerLocked(ConsumerOptions{NoAck: noAck}), &entry, q.log.Ready())
-	if noAck {
-		q.log.Remove(store.Ranges{}.Add(entry.Seq))
-	}
-	q.log.ReadAhead()
-	return true, nil
 }
+
+func (q *Queue) cutoffLocked() int64 {
+	if q.life == nil {
+		return 0
+	}
+	return nowMillis()
+}
+
+// Queue returns the id of the consumer's queue.
+func (c *Consumer) Queue() QueueID { return c.queue.id }
 
 // Resume says that the consumer's sink or window may have room again.
 func (c *Consumer) Resume(due *flush.List) {
 	q := c.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	c.started = true
 	c.rejoinLocked()
-	q.dispatchLocked(due)
+	q.proceedLocked(due)
 }
 
 // rejoinLocked gives the consumer a turn again, if it can use one.
 func (c *Consumer) rejoinLocked() {
-	if c.index != detached && c.next == nil && c.hasCredit() {
+	if c.next == nil && c.index != detached && c.started && c.hasCredit() && c.mayReceiveLocked() {
 		c.queue.willing.add(c)
 	}
 }
@@ -128,74 +167,25 @@ func (c *Consumer) SetPrefetch(prefetch int, due *flush.List) {
 		c.options.Prefetch = prefetch
 		q.willing.remove(c)
 		c.rejoinLocked()
-		q.dispatchLocked(due)
+		q.proceedLocked(due)
 	}
-}
-
-// An Outcome is what becomes of a settled message.
-type Outcome uint8
-
-// The outcomes.
-const (
-	Accepted Outcome = iota
-	Rejected
-	Requeued
-)
-
-// A Settlement is messages that one consumer held, and what becomes of them.
-type Settlement struct {
-	From     *Consumer
-	Outcome  Outcome
-	Messages store.Ranges
-}
-
-// Settle applies settlements, each message of which is settled only once. It
-// delivers again only afterwards, so requeued messages keep their order. The
-// consumers of one queue should be next to each other.
-func Settle(settlements []Settlement, due *flush.List) {
-	for len(settlements) > 0 {
-		q := settlements[0].From.queue
-		q.mu.Lock()
-		for ; len(settlements) > 0 && settlements[0].From.queue == q; settlements = settlements[1:] {
-			q.settleLocked(&settlements[0])
-		}
-		q.dispatchLocked(due)
-		q.mu.Unlock()
-	}
-}
-
-// Queue returns the id of the consumer's queue.
-func (c *Consumer) Queue() QueueID { return c.queue.id }
-
-func (q *Queue) settleLocked(s *Settlement) {
-	c, count := s.From, 0
-	for _, r := range s.Messages {
-		count += int(r.Count)
-	}
-	c.unsettled -= count
-	c.options.Window.release(count)
-	if c.epoch != q.epoch {
-		return
-	}
-	if s.Outcome == Requeued {
-		q.log.Return(s.Messages)
-	} else {
-		q.log.Remove(s.Messages)
-	}
-	c.rejoinLocked()
 }
 
 // Cancel stops deliveries, and requeues nothing. It reports whether that made
 // the queue delete itself, which spare prevents.
-func (c *Consumer) Cancel(spare bool) (deleted bool) {
+func (c *Consumer) Cancel(spare bool, due *flush.List) (deleted bool) {
 	q := c.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.options.AutoDelete {
+		q.awaitDeparturesLocked(due)
+	}
 	if c.index == detached {
 		return false
 	}
 	q.detachLocked(c)
 	if spare || !q.options.AutoDelete || len(q.consumers) > 0 {
+		q.proceedLocked(due)
 		return false
 	}
 	q.deleteLocked()
@@ -210,11 +200,15 @@ func (q *Queue) detachLocked(c *Consumer) {
 	q.consumers[last] = nil
 	q.consumers = q.consumers[:last]
 	c.index = detached
+	q.useLocked()
+	if q.singleActiveLocked() && (c == q.life.active || c == q.life.successor) {
+		q.electLocked()
+	}
 }
 
 func (q *Queue) evictConsumersLocked(reason error, due *flush.List) {
 	for len(q.consumers) > 0 {
-		c := q.consumers[0]
+		c := q.consumers[len(q.consumers)-1]
 		q.detachLocked(c)
 		c.options.Sink.Ended(reason, due)
 	}

@@ -7,8 +7,12 @@ import (
 	"github.com/kancilmq/kancil/internal/store"
 )
 
-// roundMax bounds the messages dealt before the sinks get them.
-const roundMax = 512
+// These bound what is dealt before the sinks get it. Sinks that share their room
+// each report all of it, so together they may overdraw it by one round.
+const (
+	roundMax      = 512
+	roundBytesMax = 512 << 10
+)
 
 // A hand is one consumer's share of a round.
 type hand struct {
@@ -28,32 +32,59 @@ type round struct {
 
 var rounds = sync.Pool{New: func() any { return new(round) }}
 
-// dispatchLocked delivers ready messages for as long as consumers have room.
-func (q *Queue) dispatchLocked(due *flush.List) {
-	if q.willing.empty() || q.log.Ready() == 0 {
+// dispatchLocked delivers ready messages for as long as consumers have room. A
+// message whose deadline is at the cutoff or before expires instead.
+func (q *Queue) dispatchLocked(cutoff int64, due *flush.List) {
+	if q.willing.empty() || q.firstLocked() == nil {
 		return
 	}
 	r := rounds.Get().(*round)
 	for more := true; more; {
-		more = q.dealLocked(r)
+		more = q.dealLocked(r, cutoff)
 		q.deliverLocked(r, due)
 	}
 	rounds.Put(r)
-	q.log.ReadAhead()
+	if l := q.firstLocked(); l != nil {
+		l.ReadAhead()
+	}
+}
+
+// headLocked finds the next message to deliver and returns its lane. It returns
+// nil if there is none, or if that must wait for the disk.
+func (q *Queue) headLocked(e *store.Entry, cutoff int64) *store.Log {
+	for {
+		l := q.firstLocked()
+		if l == nil || !l.Head(e) {
+			return nil
+		}
+		if q.life == nil {
+			return l
+		}
+		if deadline := q.life.deadline(e.Message); deadline == 0 || deadline > cutoff {
+			return l
+		}
+		l.Take(e)
+		q.killLocked(l, e, Expired, nowMillis())
+	}
 }
 
 // dealLocked fills a round, and reports whether another might follow.
-func (q *Queue) dealLocked(r *round) (more bool) {
+func (q *Queue) dealLocked(r *round, cutoff int64) (more bool) {
 	var entry store.Entry
+	bytes := 0
 	for range roundMax {
-		if q.willing.empty() || !q.log.Head(&entry) {
+		if q.willing.empty() {
+			return false
+		}
+		l := q.headLocked(&entry, cutoff)
+		if l == nil {
 			return false
 		}
 		c := q.nextTakerLocked(r)
 		if c == nil {
 			return false
 		}
-		q.log.Take(entry.Seq)
+		l.Take(&entry)
 		h := c.hand
 		h.entries = append(h.entries, entry)
 		if c.options.NoAck {
@@ -66,8 +97,9 @@ func (q *Queue) dealLocked(r *round) (more bool) {
 		} else {
 			q.willing.remove(c)
 		}
-		if h.room -= entry.Size(); h.room <= 0 {
-			break // only its sink knows whether it will call Resume
+		bytes += entry.Size()
+		if h.room -= entry.Size(); h.room <= 0 || bytes > roundBytesMax {
+			break // only a sink knows whether it will call Resume
 		}
 	}
 	return true
@@ -77,7 +109,7 @@ func (q *Queue) dealLocked(r *round) (more bool) {
 // message, with a hand. Those before it wait for Resume.
 func (q *Queue) nextTakerLocked(r *round) *Consumer {
 	for !q.willing.empty() {
-		c := q.willing.first
+		c := q.willing.first()
 		if c.hand == nil {
 			if room := c.options.Sink.Room(); room > 0 {
 				c.hand = r.newHand(c, room)
@@ -109,12 +141,16 @@ func (q *Queue) deliverLocked(r *round, due *flush.List) {
 				c.options.Window.add(len(h.entries))
 			}
 			c.options.Sink.Deliver(c, h.entries, due)
+			c.watchLocked(h.entries)
 		}
 		clear(h.entries)
 		c.hand, h.consumer, h.entries = nil, nil, h.entries[:0]
 	}
 	if len(r.settled) > 0 {
-		q.log.Remove(r.settled)
+		q.eachLaneLocked(r.settled, (*store.Log).Remove)
+	}
+	if q.life != nil {
+		q.commitLocked()
 	}
 	r.dealt, r.settled = 0, r.settled[:0]
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/journal/journaltest"
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/vfs"
 	"github.com/kancilmq/kancil/internal/wal"
@@ -44,6 +45,10 @@ type receipt struct {
 	*ledger
 	ids []uint32
 }
+
+func (r receipt) Expect() store.Waiter { return r }
+func (r receipt) Refuse(int, QueueID)  {}
+func (r receipt) Forwarding() bool     { return false }
 
 func (r receipt) Done(err error, _ *flush.List) {
 	r.mu.Lock()
@@ -96,7 +101,7 @@ func (l *ledger) settleSome(random *rand.Rand, due *flush.List) {
 		if random.IntN(3) == 0 {
 			return false
 		}
-		outcome := Requeued
+		outcome := Failed
 		if random.IntN(4) > 0 {
 			outcome, l.acked[h.id] = Accepted, true
 		}
@@ -134,7 +139,7 @@ func runOverFlakyJournal(t *testing.T, seed uint64) (nacked int) {
 	var due flush.List
 	ledgers := make([]*ledger, 3)
 	for i := range ledgers {
-		ledgers[i] = &ledger{queue: s.Declare(QueueID(i+1), QueueOptions{Keep: store.KeepAll}),
+		ledgers[i] = &ledger{queue: s.Declare(QueueID(i+1), QueueOptions{Keep: store.KeepAll}, settings.DefaultQueue()),
 			confirmed: map[uint32]bool{}, acked: map[uint32]bool{}, seen: map[uint32]bool{}}
 		ledgers[i].subscribe(t, 3, &due)
 	}
@@ -162,9 +167,7 @@ func runOverFlakyJournal(t *testing.T, seed uint64) (nacked int) {
 				r.ids = append(r.ids, lastID)
 				batch.Add(&store.Draft{Body: binary.BigEndian.AppendUint32(nil, lastID)})
 			}
-			if waiting, err := s.Publish(&batch, []*Queue{l.queue}, r, &due); !waiting {
-				r.Done(err, &due)
-			}
+			s.Publish(&batch, []*Queue{l.queue}, r, &due)
 			batch.Reset()
 		case n < 80:
 			l.settleSome(random, &due)

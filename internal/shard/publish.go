@@ -8,33 +8,86 @@ import (
 // QueuesPerPublishMax bounds the queues of one call to Publish.
 const QueuesPerPublishMax = store.LogsPerAppendMax
 
+// A Receipt follows a batch until it is safe. Publish calls it before returning.
+type Receipt interface {
+	// Expect returns a waiter that will be told the outcome of one more step.
+	Expect() store.Waiter
+	// Refuse says that a queue did not take the message at an index.
+	Refuse(index int, by QueueID)
+	// Forwarding reports whether the batch comes from an outbox, and so must not
+	// wait for another one to be emptied.
+	Forwarding() bool
+}
+
 // Publish appends a batch to queues, which must be in ascending order of id,
-// and skips those that are deleted. The batch stays the caller's.
-//
-// If the messages are not safe until the journal commits, waiting is true and
-// the waiter, which may be nil, hears the outcome later.
-func (s *Shard) Publish(batch *store.Batch, queues []*Queue, waiter store.Waiter, due *flush.List) (waiting bool, err error) {
-	var few [16]*store.Log
-	logs := few[:0]
+// and skips those that are deleted. The batch stays the caller's, and the
+// receipt may be nil. It may wait for the disk to look up deduplication keys.
+func (s *Shard) Publish(batch *store.Batch, queues []*Queue, receipt Receipt, due *flush.List) {
+	st := s.store.Load()
+	var fewLogs [16]*store.Log
+	var fewQueues [16]*Queue
+	logs, sharing := fewLogs[:0], fewQueues[:0]
+	var choosy []*Queue
 	for _, q := range queues {
 		q.mu.Lock()
-		if q.deleted {
-			continue
+		switch {
+		case q.deleted:
+			q.mu.Unlock()
+		case q.life != nil && q.life.choosy():
+			q.mu.Unlock()
+			choosy = append(choosy, q)
+		default:
+			if !q.willing.empty() {
+				q.mainLocked().Expect(batch)
+			}
+			logs, sharing = append(logs, q.mainLocked()), append(sharing, q)
 		}
-		if !q.willing.empty() {
-			q.log.Expect(batch)
-		}
-		logs = append(logs, q.log)
 	}
+
+	var journaled bool
+	var err error
 	if len(logs) > 0 {
-		waiting, err = s.store.Load().Append(batch, logs, waiter)
+		journaled, err = st.Append(batch, logs)
 	}
-	if waiting && waiter != nil {
-		due.Add(s)
+	if journaled && receipt != nil {
+		due.Add(s) // ahead of the deliveries, so that the disk works meanwhile
 	}
-	for _, q := range queues {
-		q.dispatchLocked(due)
+	for _, q := range sharing {
+		q.receivedLocked(batch, due)
 		q.mu.Unlock()
 	}
-	return waiting, err
+	for _, q := range choosy {
+		wrote, failure := q.admit(batch, st, receipt, due)
+		if journaled = journaled || wrote; failure != nil {
+			err = failure
+		}
+	}
+
+	if receipt == nil || !journaled && err == nil {
+		return
+	}
+	waiter, waiting := receipt.Expect(), false
+	if err == nil {
+		waiting, err = st.Await(waiter)
+	}
+	if !waiting {
+		waiter.Done(err, due)
+	} else if len(choosy) > 0 {
+		due.Add(s)
+	}
+}
+
+// receivedLocked follows the arrival of a batch. A message whose time to live
+// is 0 may go to a consumer that has room now, and otherwise expires.
+func (q *Queue) receivedLocked(batch *store.Batch, due *flush.List) {
+	if q.life == nil && batch.Expires() == 0 {
+		q.dispatchLocked(0, due)
+		return
+	}
+	q.enlivenLocked()
+	published := batch.PublishedMillis()
+	q.proceedAtLocked(max(published, nowMillis()), published-1, due)
+	if batch.Expires() == published {
+		q.attendLocked(due)
+	}
 }

@@ -2,9 +2,11 @@ package shard
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/store"
 )
 
@@ -15,6 +17,7 @@ var (
 	ErrNotEmpty     = errors.New("the queue has messages")
 	ErrExclusiveUse = errors.New("the queue is in exclusive use")
 	ErrRebuilt      = errors.New("the queue went back to its committed state")
+	ErrTimedOut     = errors.New("a delivery was not settled in time")
 )
 
 // A QueueID names a queue for good: it is never reused.
@@ -24,56 +27,106 @@ type QueueID uint64
 type QueueOptions struct {
 	Keep       store.Durability
 	AutoDelete bool // delete it when its last consumer leaves
+	Listener   Listener
 }
 
-// A Queue hands the messages of a log to consumers.
+// A Listener does for a queue what takes more than the shard. It is called with
+// the queue locked, so it must neither wait nor call back.
+type Listener interface {
+	// LettersWaiting asks for a call to Collect.
+	LettersWaiting()
+	// Expired says that the queue has deleted itself for lack of use.
+	Expired()
+	// Noticed reports something that an operator should hear of.
+	Noticed(Event)
+}
+
+// An Event is something that a queue has done by its rules, or could not do.
+type Event struct {
+	Kind  EventKind
+	Count int
+	Err   error
+}
+
+// An EventKind says what happened.
+type EventKind uint8
+
+// The kinds of event.
+const (
+	EventDuplicate  EventKind = iota // messages were dropped as duplicates
+	EventPoison                      // messages passed the delivery limit with nowhere to go
+	EventTimeout                     // a consumer was cancelled for holding messages too long
+	EventUnreadable                  // stored messages cannot be read
+	EventKinds
+)
+
+// A Queue hands messages to consumers.
 type Queue struct {
 	shard   *Shard
 	id      QueueID
 	options QueueOptions
 
-	mu        sync.Mutex // guards the fields below, the log, and the consumers' own
-	woken     sync.Cond  // for Get, when the log has news
-	log       *store.Log
-	epoch     uint32 // counts rebuilds; what was taken in an earlier one is void
+	mu        sync.Mutex // guards the fields below, the lanes, and the consumers' own
+	woken     sync.Cond  // for those who wait for the disk or for the outbox
+	store     *store.Store
+	lanes     []*store.Log // that consumers are served from, highest first
+	life      *lifecycle   // nil while the queue has no use for one
+	epoch     uint32       // counts rebuilds; what was taken in an earlier one is void
 	deleted   bool
-	readErr   error // of the last attempt to read the next message
+	readErr   error // of the last attempt to read a message
 	consumers []*Consumer
-	willing   ring // the consumers that may have room, in their turn
+	arrivals  uint64 // of consumers
+	willing   turns
 }
 
-// owner is a queue as its log sees it.
+// owner is a queue as its lanes see it.
 type owner Queue
 
 func (o *owner) Lock()   { o.mu.Lock() }
 func (o *owner) Unlock() { o.mu.Unlock() }
 
+func (o *owner) Group() *store.Group {
+	if o.life == nil {
+		return nil
+	}
+	return &o.life.edit.group
+}
+
 func (o *owner) WakeLocked(err error, due *flush.List) {
 	q := (*Queue)(o)
-	if q.readErr = err; err != nil {
-		q.shard.options.Logger.Error("a queue cannot deliver its next message, so its consumers are cancelled; "+
-			"restore the data directory, or purge the queue", "queue_id", q.id, "error", err)
-		q.evictConsumersLocked(err, due)
-	}
-	q.dispatchLocked(due)
 	q.woken.Broadcast()
+	if q.readErr = err; err == nil {
+		q.attendLocked(due)
+		return
+	}
+	q.options.Listener.Noticed(Event{Kind: EventUnreadable, Count: 1, Err: err})
+	q.evictConsumersLocked(err, due)
+	if q.life != nil {
+		q.stayLocked()
+	}
 }
 
-func (q *Queue) claimLocked(st *store.Store) {
-	q.log = st.Log(store.LogID{Owner: uint64(q.id)}, (*owner)(q), q.options.Keep)
-	q.epoch++
-	if q.deleted = q.deleted || q.log.Dropped(); q.deleted {
-		q.log.Drop()
+// waitLocked lets go of the lock until the queue may have changed. It fails if
+// waiting for the disk is in vain.
+func (q *Queue) waitLocked(due *flush.List) error {
+	if err := q.store.Err(); err != nil {
+		return err
 	}
-	q.woken.Broadcast()
+	if !due.Empty() {
+		q.mu.Unlock()
+		due.Run()
+		q.mu.Lock()
+		return nil
+	}
+	q.woken.Wait()
+	return q.readErr
 }
-
-// ID returns the queue's id.
-func (q *Queue) ID() QueueID { return q.id }
 
 // Status is a queue at one moment.
 type Status struct {
 	Ready     int
+	Waiting   int // for a delay or a retry
+	Letters   int // on their way to other queues
 	Consumers int
 	Deleted   bool
 }
@@ -82,17 +135,50 @@ type Status struct {
 func (q *Queue) Status() Status {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return Status{Ready: q.log.Ready(), Consumers: len(q.consumers), Deleted: q.deleted}
+	return q.statusLocked()
 }
 
-// Purge removes the ready messages and returns their number.
-func (q *Queue) Purge() (int, error) {
+// Use is Status for a client, whose interest keeps the queue from expiring.
+func (q *Queue) Use() Status {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.useLocked()
+	return q.statusLocked()
+}
+
+func (q *Queue) statusLocked() Status {
+	status := Status{Ready: q.readyLocked(), Consumers: len(q.consumers), Deleted: q.deleted}
+	if q.life != nil {
+		status.Waiting, status.Letters = q.life.schedule.len(), q.life.outbox.len()
+	}
+	return status
+}
+
+// SetRules changes the queue's settings. They apply at once to the messages in
+// it, except that those keep their place among the priorities, and that those
+// from before deduplication hold no key.
+func (q *Queue) SetRules(rules settings.Queue, due *flush.List) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.setRulesLocked(rules)
+	q.attendLocked(due)
+}
+
+// Purge removes the messages that are ready or wait for a retry, and returns their number.
+func (q *Queue) Purge() (purged int, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.deleted {
 		return 0, ErrDeleted
 	}
-	return q.log.Purge(), nil
+	logs := q.lanes
+	if q.life != nil {
+		logs = slices.Concat(logs, q.life.schedule.logs())
+	}
+	for _, l := range logs {
+		purged += l.Purge()
+	}
+	return purged, nil
 }
 
 // Delete drops the messages, ends the consumers and leaves a tombstone, which
@@ -100,22 +186,47 @@ func (q *Queue) Purge() (int, error) {
 func (q *Queue) Delete(ifUnused, ifEmpty bool, due *flush.List) (int, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	ready := q.log.Ready()
+	q.awaitDeparturesLocked(due)
+	status := q.statusLocked()
 	switch {
-	case ifEmpty && ready > 0:
+	case ifEmpty && status.Ready+status.Waiting > 0:
 		return 0, ErrNotEmpty
-	case ifUnused && len(q.consumers) > 0:
+	case ifUnused && status.Consumers > 0:
 		return 0, ErrInUse
 	}
 	q.evictConsumersLocked(ErrDeleted, due)
 	q.deleteLocked()
-	return ready, nil
+	return status.Ready, nil
 }
 
 func (q *Queue) deleteLocked() {
 	q.deleted = true
-	q.log.Drop()
+	// The tombstone is first, so that no crash leaves the queue half empty.
+	for _, l := range slices.Backward(q.lanes) {
+		l.Drop()
+	}
+	for _, l := range q.contentsLocked() {
+		l.Drop()
+	}
+	if q.life != nil {
+		q.life.stopTimer()
+		q.life.leaving = nil
+	}
 	q.woken.Broadcast()
+}
+
+// Drain waits until the letters that a deleted queue had sent are delivered, or
+// prove unreadable.
+func (q *Queue) Drain() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var none flush.List
+	for q.life != nil && q.life.outbox.len() > 0 {
+		if q.waitLocked(&none) != nil {
+			return q.store.Err()
+		}
+	}
+	return nil
 }
 
 // Forget lets go of a deleted queue, once its definition is durably gone.
@@ -125,5 +236,10 @@ func (q *Queue) Forget() {
 	delete(q.shard.queues, q.id)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.log.Forget()
+	for _, l := range q.contentsLocked() {
+		l.Forget()
+	}
+	if q.life != nil && q.life.outbox.fresh != nil {
+		q.life.outbox.fresh.Forget()
+	}
 }

@@ -1,9 +1,10 @@
 // Package shard runs queues over one store and one journal.
 //
-// Invariant: a message leaves a queue only when a consumer settles it, or when
-// the queue is purged or deleted. Until then it is either ready or held by
-// exactly one consumer. If the journal drops its tail, the queues go back to
-// what was committed, as they do at start-up.
+// Invariant: a message leaves a queue only when a consumer settles it, by one of
+// the queue's rules, or when the queue is purged or deleted. Until then it is
+// ready, waiting, or held by exactly one consumer. One that moves on to another
+// queue stays in the outbox until it is safe there. If the journal drops its
+// tail, the queues go back to what was committed, as they do at start-up.
 //
 // Locks are taken in the order Shard.mu, Queue.mu (by ascending id), and then
 // those of sinks and of the store. No I/O happens under any of them.
@@ -12,11 +13,14 @@ package shard
 import (
 	"cmp"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/journal"
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/store"
 )
 
@@ -26,13 +30,15 @@ type Shard struct {
 	options store.Options
 	store   atomic.Pointer[store.Store] // replaced under mu
 
+	running    atomic.Bool // rules may act
 	closing    chan struct{}
 	failed     chan struct{} // closed after err is set
 	err        error
 	supervisor sync.WaitGroup
 
-	mu     sync.Mutex // guards queues
-	queues map[QueueID]*Queue
+	mu         sync.Mutex           // guards the rest
+	undeclared map[QueueID][]uint64 // the recovered lanes of each such queue
+	queues     map[QueueID]*Queue
 }
 
 // Open recovers a shard, which from then on owns the journal. The caller
@@ -43,35 +49,61 @@ func Open(j journal.Journal, options store.Options) (*Shard, error) {
 		return nil, err
 	}
 	s := &Shard{
-		journal: j,
-		options: options,
-		closing: make(chan struct{}),
-		failed:  make(chan struct{}),
-		queues:  map[QueueID]*Queue{},
+		journal:    j,
+		options:    options,
+		closing:    make(chan struct{}),
+		failed:     make(chan struct{}),
+		queues:     map[QueueID]*Queue{},
+		undeclared: recoveredLanes(st),
 	}
 	s.store.Store(st)
 	return s, nil
 }
 
+func recoveredLanes(st *store.Store) map[QueueID][]uint64 {
+	lanes := map[QueueID][]uint64{}
+	for _, id := range st.Recovered() {
+		lanes[QueueID(id.Owner)] = append(lanes[QueueID(id.Owner)], id.Lane)
+	}
+	return lanes
+}
+
 // Undeclared returns the queues that Open recovered and nobody has declared.
 // Start discards them.
 func (s *Shard) Undeclared() []QueueID {
-	var ids []QueueID
-	for _, id := range s.store.Load().Recovered() {
-		ids = append(ids, QueueID(id.Owner))
-	}
-	return ids
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.undeclared))
 }
 
-// Start begins the shard's background work.
+// Start begins the shard's background work. No rule acts before it.
 func (s *Shard) Start() {
 	s.store.Load().Start()
+	s.running.Store(true)
 	s.supervisor.Go(s.supervise)
+	s.eachQueue(func(q *Queue, due *flush.List) { q.attendLocked(due) })
+}
+
+// eachQueue calls visit with each queue in turn, locked.
+func (s *Shard) eachQueue(visit func(*Queue, *flush.List)) {
+	var due flush.List
+	s.mu.Lock()
+	s.eachQueueLocked(visit, &due)
+	s.mu.Unlock()
+	due.Run()
+}
+
+func (s *Shard) eachQueueLocked(visit func(*Queue, *flush.List), due *flush.List) {
+	for _, q := range s.queues {
+		q.mu.Lock()
+		visit(q, due)
+		q.mu.Unlock()
+	}
 }
 
 // Declare makes the queue with an id, which costs no I/O. It holds whatever was
 // recovered for that id, which may be a tombstone.
-func (s *Shard) Declare(id QueueID, options QueueOptions) *Queue {
+func (s *Shard) Declare(id QueueID, options QueueOptions, rules settings.Queue) *Queue {
 	q := &Queue{shard: s, id: id, options: options}
 	q.woken.L = &q.mu
 	s.mu.Lock()
@@ -79,7 +111,12 @@ func (s *Shard) Declare(id QueueID, options QueueOptions) *Queue {
 	s.queues[id] = q
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.claimLocked(s.store.Load())
+	q.claimLocked(s.store.Load(), s.undeclared[id])
+	delete(s.undeclared, id)
+	q.setRulesLocked(rules)
+	if q.life != nil && s.running.Load() {
+		q.armLocked(q.nextDueLocked(), nowMillis())
+	}
 	return q
 }
 
@@ -122,13 +159,18 @@ func (s *Shard) supervise() {
 func (s *Shard) fail(err error) {
 	s.err = err
 	close(s.failed)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, q := range s.queues {
-		q.mu.Lock()
-		q.woken.Broadcast()
-		q.mu.Unlock()
-	}
+	s.halt(err)
+}
+
+// halt ends all waits and timers.
+func (s *Shard) halt(cause error) {
+	s.running.Store(false)
+	s.eachQueue(func(q *Queue, due *flush.List) {
+		if q.woken.Broadcast(); q.life != nil {
+			q.life.stopTimer()
+			q.life.outbox.fail(cause, due)
+		}
+	})
 }
 
 // rebuild moves the queues to a store of what the journal has committed. Until
@@ -139,13 +181,15 @@ func (s *Shard) rebuild() error {
 		return err
 	}
 	var due flush.List
+	lanes := recoveredLanes(st)
 	s.mu.Lock()
-	for _, q := range s.queues {
-		q.mu.Lock()
-		q.evictConsumersLocked(ErrRebuilt, &due)
-		q.claimLocked(st)
-		q.mu.Unlock()
-	}
+	s.eachQueueLocked(func(q *Queue, due *flush.List) {
+		if q.evictConsumersLocked(ErrRebuilt, due); q.life != nil {
+			q.life.outbox.fail(ErrRebuilt, due)
+		}
+		q.claimLocked(st, lanes[q.id])
+		q.attendLocked(due)
+	}, &due)
 	st.Start()
 	s.store.Store(st)
 	s.mu.Unlock()
@@ -160,6 +204,7 @@ func (s *Shard) Failed() <-chan struct{} { return s.failed }
 func (s *Shard) Close() error {
 	close(s.closing)
 	s.supervisor.Wait()
+	s.halt(store.ErrClosed)
 	stopErr := s.store.Load().Stop()
 	closeErr := s.journal.Close()
 	return cmp.Or(closeErr, s.err, stopErr)

@@ -18,20 +18,20 @@ func (l *Log) keeps(b *Batch) bool {
 // Append adds a batch to the end of each log, whose owners must all be locked.
 // The logs share the bytes, in memory and on disk, and the batch is unchanged.
 //
-// If the messages need the journal, waiting is true and the waiter, which may
-// be nil, hears the outcome later. After an error no log has changed.
-func (s *Store) Append(b *Batch, logs []*Log, waiter Waiter) (waiting bool, err error) {
+// It reports whether the messages are safe only once the journal has committed.
+// After an error no log has changed.
+func (s *Store) Append(b *Batch, logs []*Log) (journaled bool, err error) {
 	foreign := func(l *Log) bool { return l.store != s }
 	if b.large != nil && foreign(b.large.log) || slices.ContainsFunc(logs, foreign) {
 		return false, errRebuilt
 	}
-	blk := &block{size: uint32(len(b.chunk.Bytes)), count: b.count, shared: len(logs) > 1}
-	if waiting = slices.ContainsFunc(logs, func(l *Log) bool { return l.keeps(b) }); waiting {
+	blk := &block{size: uint32(len(b.chunk.Bytes)), summary: b.summary, shared: len(logs) > 1}
+	if journaled = slices.ContainsFunc(logs, func(l *Log) bool { return l.keeps(b) }); journaled {
 		if b.large != nil {
 			b.large.writeAll()
 		}
 		blk.written.Store(true)
-		if err := s.recordRun(b, blk, logs, waiter); err != nil {
+		if err := s.recordRun(b, blk, logs); err != nil {
 			return false, err
 		}
 	}
@@ -51,5 +51,5 @@ func (s *Store) Append(b *Batch, logs []*Log, waiter Waiter) (waiting bool, err 
 	}
 	chunk.Release()
 	s.checkPressure()
-	return waiting, nil
+	return journaled, nil
 }

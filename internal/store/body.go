@@ -11,7 +11,7 @@ import (
 )
 
 // bodyLane marks the log of a large body, whose owner is the body's id.
-const bodyLane = math.MaxUint32
+const bodyLane = math.MaxUint64
 
 // A Body is a large message body: written piece by piece as it arrives, held
 // once however many messages have it, and read piece by piece. Its pieces are
@@ -66,6 +66,9 @@ func (b *Body) Unlock() { b.mu.Unlock() }
 // WakeLocked implements Owner. A body's readers wait for the disk themselves.
 func (b *Body) WakeLocked(error, *flush.List) {}
 
+// Group implements Owner. Pieces are never in one.
+func (b *Body) Group() *Group { return nil }
+
 // Size returns the number of bytes written.
 func (b *Body) Size() int { return b.size }
 
@@ -96,7 +99,7 @@ func (b *Body) Finish() {
 	}
 	l := b.log
 	b.Lock()
-	r := pieceRun(l.next, &block{size: uint32(len(b.filling.Bytes)), count: 1})
+	r := pieceRun(l.next, &block{size: uint32(len(b.filling.Bytes)), summary: summary{count: 1}})
 	r.chunk, b.filling = b.filling, nil
 	r.chunk.Charge(&l.store.cache, runOverhead)
 	if b.eager {

@@ -12,8 +12,10 @@ import (
 //
 //	log   log, dropped, mark        the log that the next items belong to
 //	run   first, span, large body's id or 0,
-//	      file, offset, record size, block size, messages stored, shared,
+//	      file, offset, record size, block size, shared,
+//	      messages stored, their body bytes, their earliest expiry,
 //	      n, n words of the bitmap of what is gone (n is 0 or covers the span)
+//	count message, deliveries
 //	end   the number that the log's next message gets
 //
 // Logs are copied one at a time while they change, after noting the last
@@ -23,6 +25,7 @@ const (
 	itemLog = iota + 1
 	itemRun
 	itemEnd
+	itemCount
 )
 
 const checkpointRecordBytes = 64 << 10
@@ -98,7 +101,7 @@ func (w *checkpointWriter) item(numbers ...uint64) {
 
 func (w *checkpointWriter) addLog(l *Log) {
 	if l.stored {
-		w.item(itemLog, l.id.Owner, uint64(l.id.Lane), bit(l.dropped), uint64(l.mark))
+		w.item(itemLog, l.id.Owner, l.id.Lane, bit(l.dropped), uint64(l.mark))
 	}
 	// The copy ends before the first durable run that has no place yet. Its
 	// record, and those of all later ones, will be replayed.
@@ -117,6 +120,9 @@ func (w *checkpointWriter) addLog(l *Log) {
 		}
 	}
 	if l.stored {
+		for seq, deliveries := range l.counts {
+			w.item(itemCount, uint64(seq), uint64(deliveries))
+		}
 		w.item(itemEnd, uint64(next))
 	}
 }
@@ -124,7 +130,8 @@ func (w *checkpointWriter) addLog(l *Log) {
 func (w *checkpointWriter) addRun(r *run) {
 	b := r.block
 	w.item(itemRun, uint64(r.first), uint64(r.span), r.large.id(),
-		uint64(b.at.File), uint64(b.at.Offset), uint64(b.at.Size), uint64(b.size), uint64(b.count), bit(b.shared))
+		uint64(b.at.File), uint64(b.at.Offset), uint64(b.at.Size), uint64(b.size), bit(b.shared),
+		uint64(b.count), uint64(b.bodyBytes), uint64(b.expires))
 	if r.marks == nil {
 		w.filling = appendNumbers(w.filling, 0)
 		return
@@ -152,6 +159,8 @@ func (rec *recovery) applyCheckpoint(data []byte) error {
 				d.require(bodyID == 0 || rec.current.id.Lane != bodyLane)
 				rec.restore(rec.current, r, bodyID)
 			}
+		case item == itemCount:
+			rec.current.setCounts([]Count{{d.seq(), d.uint32()}})
 		case item == itemEnd:
 			rec.current.next = max(rec.current.next, d.seq())
 		default:
@@ -168,7 +177,8 @@ func decodeRun(d *decoder) (r run, bodyID uint64) {
 	r = run{first: d.seq(), span: uint32(d.upTo(spanMax)), durable: true}
 	bodyID = d.number()
 	at := wal.Position{File: wal.FileID(d.uint32()), Offset: d.uint32(), Size: uint32(d.upTo(wal.RecordBytesMax))}
-	r.block = placedBlock(at, int(d.upTo(uint64(at.Size))), d.uint32(), d.flag())
+	size, shared := int(d.upTo(uint64(at.Size))), d.flag()
+	r.block = placedBlock(at, size, summary{d.uint32(), d.uint32(), int64(d.seq())}, shared)
 	r.live = r.span
 	words := int(d.upTo(spanMax))
 	d.require(r.span > 0 && r.block.count > 0 && (words == 0 || words == wordsFor(r.span)))

@@ -12,9 +12,18 @@ const (
 	// gapMax is the widest gap between runs that are merged: beyond it, the
 	// bitmaps would cost more than a run of its own.
 	gapMax = 256
-	// sharedMergeBytesMax is the largest shared block worth a copy for each
-	// log, which merging makes.
+	// sharedMergeBytesMax is the largest shared block that is merged readily.
+	// Logs whose neighbouring runs differ get a copy each.
 	sharedMergeBytesMax = 1 << 10
+)
+
+// A merging says which runs are merged to make the index smaller.
+type merging uint8
+
+const (
+	mergeNone merging = iota
+	mergeCheap
+	mergeAll
 )
 
 // A move is neighbouring runs of a log, copied to one new block without the
@@ -25,9 +34,32 @@ type move struct {
 	block *block
 }
 
+// serves reports whether the move's block would do for another log's runs too.
+func (m *move) serves(runs []run) bool {
+	if len(runs) < len(m.runs) {
+		return false
+	}
+	for i := range m.runs {
+		a, b := &m.runs[i], &runs[i]
+		if a.block != b.block || a.first-m.runs[0].first != b.first-runs[0].first {
+			return false
+		}
+		for at := a.seek(planeGone, 0, true); at < a.span; at = a.seek(planeGone, at+1, true) {
+			if !b.has(planeGone, at) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // A compactor copies moves into pack files, which are private to this node.
 type compactor struct {
 	*Store
+	victims map[wal.FileID]bool
+	merging merging
+	shared  map[*block]move // those that began with a shared block, by that block
+
 	pack    *wal.Pack
 	bytes   int64
 	moves   []move
@@ -35,8 +67,8 @@ type compactor struct {
 }
 
 // compact empties the victim files, and merges small runs if asked to.
-func (s *Store) compact(victims map[wal.FileID]bool, merging bool) error {
-	c := &compactor{Store: s}
+func (s *Store) compact(victims map[wal.FileID]bool, merging merging) error {
+	c := &compactor{Store: s, victims: victims, merging: merging, shared: map[*block]move{}}
 	defer func() {
 		if c.pack != nil {
 			c.pack.Abort()
@@ -49,22 +81,25 @@ func (s *Store) compact(victims map[wal.FileID]bool, merging bool) error {
 		for from := Seq(0); from < end; {
 			l.owner.Lock()
 			var runs []run
-			runs, from = l.planMove(from, victims, merging)
+			runs, from = c.plan(l, from)
 			l.owner.Unlock()
 			if runs == nil {
 				continue
 			}
-			if err := c.copy(move{log: l, runs: runs}); err != nil {
+			m := move{log: l, runs: runs}
+			if err := c.copy(&m); err != nil {
 				return err
 			}
+			from = m.runs[len(m.runs)-1].end()
 		}
 	}
 	return c.finishPack()
 }
 
-// planMove looks at the runs that could be merged with the first one from a
+// plan looks at the runs that could be merged with the first one from a
 // number on. It returns them if that is worth doing, and where to look next.
-func (l *Log) planMove(from Seq, victims map[wal.FileID]bool, merging bool) (runs []run, next Seq) {
+func (c *compactor) plan(l *Log, from Seq) (runs []run, next Seq) {
+	victims, merging := c.victims, c.merging != mergeNone
 	var first, last *run
 	var bytes int64
 	var count int
@@ -80,7 +115,7 @@ func (l *Log) planMove(from Seq, victims map[wal.FileID]bool, merging bool) (run
 			if first = r; !r.block.placed.Load() || !merging && !victims[r.block.at.File] {
 				return nil, r.end()
 			}
-		} else if !l.mergeable(first) || !l.mergeable(r) || !merging && !victims[r.block.at.File] ||
+		} else if !c.mergeable(l, first) || !c.mergeable(l, r) || c.shared[r.block].block != nil || !merging && !victims[r.block.at.File] ||
 			bytes+r.liveBytes() > int64(l.store.options.PieceBytes) ||
 			r.first-last.end() > gapMax || r.end()-first.first > spanMax {
 			break
@@ -104,77 +139,90 @@ func (l *Log) planMove(from Seq, victims map[wal.FileID]bool, merging bool) (run
 	return runs, last.end()
 }
 
-func (l *Log) mergeable(r *run) bool {
+func (c *compactor) mergeable(l *Log, r *run) bool {
 	return l.id.Lane != bodyLane && r.large == nil && r.block.placed.Load() &&
-		(!r.block.shared || r.liveBytes() <= sharedMergeBytesMax)
+		(!r.block.shared || c.merging == mergeAll || r.liveBytes() <= sharedMergeBytesMax)
 }
 
-// copy writes a move's block. A run that cannot be read stays where it is, and
-// its log reports that when the messages are wanted.
-func (c *compactor) copy(m move) error {
+// copy gives a move its block, and may leave out its last runs. A run that cannot
+// be read stays where it is, and its log reports that when the messages are wanted.
+func (c *compactor) copy(m *move) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
-	data, count, err := c.gather(m)
-	if err != nil {
-		c.options.Logger.Error("stored messages cannot be moved", "error", err)
-		return nil
-	}
-	if c.pack == nil {
-		if c.pack, err = c.files.CreatePack(); err != nil {
+	source := m.runs[0].block
+	if earlier := c.shared[source]; earlier.block != nil && earlier.serves(m.runs) {
+		m.runs, m.block = m.runs[:len(earlier.runs)], earlier.block
+	} else {
+		data, sum, err := c.gather(m)
+		if err != nil {
+			c.options.Logger.Error("stored messages cannot be moved", "error", err)
+			return nil
+		}
+		at, err := c.write(data)
+		if err != nil {
 			return err
 		}
+		if m.block = placedBlock(at, len(data), sum, source.shared); source.shared && earlier.block == nil {
+			c.shared[source] = *m
+		}
 	}
-	at, err := c.pack.Append(data)
-	if err != nil {
-		return err
-	}
-	m.block = placedBlock(at, len(data), count, false)
-	m.runs = []run{m.runs[0], m.runs[len(m.runs)-1]} // all that install needs
-	c.moves = append(c.moves, m)
-	if c.bytes += int64(len(data)) + runOverhead; c.bytes >= c.options.CheckpointBytes/2 {
+	c.moves = append(c.moves, move{m.log, []run{m.runs[0], m.runs[len(m.runs)-1]}, m.block}) // all that install needs
+	if c.bytes += 2 * runOverhead; c.bytes >= c.options.CheckpointBytes/2 {
 		return c.finishPack()
 	}
 	return nil
 }
 
-// gather reads a move's live messages, with holes for the rest.
-func (c *compactor) gather(m move) (data []byte, count uint32, err error) {
+func (c *compactor) write(data []byte) (at wal.Position, err error) {
+	if c.pack == nil {
+		if c.pack, err = c.files.CreatePack(); err != nil {
+			return at, err
+		}
+	}
+	c.bytes += int64(len(data))
+	return c.pack.Append(data)
+}
+
+// gather reads a move's live messages, with holes for the rest. The plan took
+// them to be of their blocks' average size, so it stops if they prove much larger.
+func (c *compactor) gather(m *move) (data []byte, sum summary, err error) {
 	data = c.scratch[:0]
 	next := m.runs[0].first
 	for i := range m.runs {
 		r := &m.runs[i]
 		chunk, err := c.readBlock(r.block)
 		if err != nil {
-			return nil, 0, err
+			return nil, sum, err
 		}
+		size, before := len(data), sum
 		if m.log.id.Lane == bodyLane {
-			data, count = append(data, chunk.Bytes...), 1
+			data, sum = append(data, chunk.Bytes...), r.block.summary
 		} else {
-			for at, rest := uint32(0), chunk.Bytes; len(rest) > 0; {
-				size, span := Message(rest).extent()
-				if seq := r.first + Seq(at); !Message(rest).isHole() && !r.has(planeGone, at) {
-					data = append(appendHole(data, uint32(seq-next)), rest[:size]...)
-					next, count = seq+1, count+1
+			each(chunk.Bytes, func(at uint32, message Message) {
+				if seq := r.first + Seq(at); !r.has(planeGone, at) {
+					data, next = append(appendHole(data, uint32(seq-next)), message...), seq+1
+					sum.add(message.BodySize(), message.Extra().Expires)
 				}
-				at, rest = at+span, rest[size:]
-			}
+			})
 		}
 		chunk.Release()
+		if i > 0 && len(data) > 2*c.options.PieceBytes {
+			data, sum, m.runs = data[:size], before, m.runs[:i]
+			break
+		}
 	}
 	c.scratch = data
-	return data, count, nil
+	return data, sum, nil
 }
 
 // finishPack syncs the pack and points the logs at it.
 func (c *compactor) finishPack() error {
-	if c.pack == nil {
-		return nil
-	}
 	pack := c.pack
-	c.pack, c.bytes = nil, 0
-	if err := pack.Finish(); err != nil {
-		return err
+	if c.pack, c.bytes = nil, 0; pack != nil {
+		if err := pack.Finish(); err != nil {
+			return err
+		}
 	}
 	for _, m := range c.moves {
 		m.log.owner.Lock()
@@ -195,6 +243,9 @@ func (l *Log) install(first, end Seq, blk *block) {
 	merged.durable = slices.ContainsFunc(old, func(r run) bool { return r.durable })
 	for i := range old {
 		merged.live += old[i].live
+		merged.readyBytes += old[i].readyBytes
+		merged.stale = merged.stale || old[i].stale
+		merged.expires = Earliest(merged.expires, old[i].expires)
 	}
 	if merged.live == 0 {
 		return
@@ -204,12 +255,13 @@ func (l *Log) install(first, end Seq, blk *block) {
 	for i := range old {
 		r := &old[i]
 		if r.live > 0 {
-			merged.large, r.large = r.large, nil
+			merged.large = r.large
 			l.bury(r)
 		}
 		*r = run{first: first} // keeps the index in order
 	}
 	old[len(old)-1] = merged
+	l.readyBytes += int64(merged.readyBytes)
 	l.dead--
 	l.absent++
 	l.store.runs.Add(1)

@@ -37,6 +37,7 @@ type Entry struct {
 	Seq         Seq
 	Message     Message // valid while the owner stays locked and the message is not removed
 	Large       *Body   // the body, if it is large; Retain it to keep it longer
+	Deliveries  uint32  // earlier ones, if the owner counts them
 	Redelivered bool
 }
 
@@ -51,31 +52,69 @@ func (e *Entry) Size() int {
 // Ready returns the number of ready messages.
 func (l *Log) Ready() int { return l.ready }
 
-// Head finds the first ready message. It fails if there is none, or if the
-// message must wait for the disk, in which case the owner is woken later.
+// Head finds the first ready message, for delivery. It fails if there is none,
+// or if the message must wait for the disk, in which case the owner is woken later.
 func (l *Log) Head(e *Entry) bool {
+	if !l.Peek(e) {
+		return false
+	}
+	if l.mark != markOpen && l.runs[l.readHint].durable {
+		l.openMark()
+	}
+	return l.markWaits == 0
+}
+
+// Peek is Head for a message that no consumer will get.
+func (l *Log) Peek(e *Entry) bool {
 	if l.ready == 0 {
 		return false
 	}
 	seq := l.firstReady()
 	r := &l.runs[l.readHint]
-	if r.durable && l.mark != markOpen {
-		l.openMark()
-	}
 	if r.chunk == nil {
 		l.ReadAhead()
 		return false
 	}
-	if l.markWaits > 0 {
-		return false
-	}
-	e.Seq, e.Message, e.Large = seq, l.locate(r, seq), r.large
-	e.Redelivered = seq < l.fresh || seq < l.seenBefore
+	l.describe(e, r, seq, l.locate(r, seq))
 	return true
 }
 
-// Take makes the message that Head just found no longer ready.
-func (l *Log) Take(seq Seq) {
+// Fetch finds any message that is in the log, and fails as Peek does.
+func (l *Log) Fetch(seq Seq, e *Entry) bool {
+	r := l.holder(seq)
+	if r == nil {
+		return false
+	}
+	if r.chunk == nil {
+		l.startLoad([]wanted{{r.first, r.block, true}})
+		return false
+	}
+	l.describe(e, r, seq, l.locate(r, seq))
+	return true
+}
+
+func (l *Log) describe(e *Entry, r *run, seq Seq, m Message) {
+	e.Seq, e.Message, e.Large, e.Deliveries = seq, m, r.large, 0
+	if m[0]&flagExtra != 0 || l.counts != nil {
+		e.Deliveries = max(m.Extra().Count, l.counts[seq])
+	}
+	e.Redelivered = seq < l.fresh || seq < l.seenBefore || e.Deliveries > 0
+}
+
+// isReady reports whether the message at an offset in a run is ready.
+func (l *Log) isReady(r *run, at uint32) bool {
+	if r.first+Seq(at) < l.fresh {
+		return r.has(planeReturned, at)
+	}
+	return !r.has(planeGone, at)
+}
+
+// Take makes the message that Head or Peek just found no longer ready.
+func (l *Log) Take(e *Entry) {
+	seq := e.Seq
+	if l.weighed {
+		l.weighTaken(&l.runs[l.readHint], e.Message)
+	}
 	l.ready--
 	l.takenAtTick = l.store.ticks.Load()
 	if seq >= l.fresh {
@@ -97,16 +136,14 @@ func (l *Log) Return(ranges Ranges) {
 }
 
 func (l *Log) returnOne(seq Seq) {
-	i := l.find(seq, &l.removeHint)
-	if i == len(l.runs) || seq >= l.fresh {
+	r := l.holder(seq)
+	if r == nil || l.isReady(r, uint32(seq-r.first)) {
 		return
 	}
-	r := &l.runs[i]
-	at := uint32(seq - r.first)
-	if r.live == 0 || seq < r.first || r.has(planeGone, at) || r.has(planeReturned, at) {
-		return
-	}
-	r.set(planeReturned, at)
+	r.set(planeReturned, uint32(seq-r.first))
+	r.expires = r.block.expires
+	l.soonest = Earliest(l.soonest, r.expires)
+	l.reweigh(r)
 	if l.returned == 0 || seq < l.rescan {
 		l.rescan = seq
 	}
@@ -182,7 +219,7 @@ func (l *Log) closeMark() {
 
 func (l *Log) setMark(mark Seq, waiter Waiter) error {
 	l.mark, l.stored, l.takenAtTick = mark, true, l.store.ticks.Load()
-	return l.store.recordMark(l.id, mark, waiter)
+	return l.recordMark(mark, waiter)
 }
 
 type markWaiter Log

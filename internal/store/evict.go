@@ -37,9 +37,7 @@ func (s *Store) Admit() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.err == nil && s.Full() {
-		// Each of these ends with a broadcast.
-		ring(s.evictorBell)
-		s.checkPressure()
+		s.checkPressure() // its work ends with a broadcast, and so does a commit
 		s.room.Wait()
 	}
 }

@@ -96,8 +96,9 @@ func (k *keeper) tidy() error {
 	victims := k.chooseVictims(sv)
 	merging := k.runs.Load() > k.mergeAt.Load()
 	if len(victims) > 0 || merging {
-		if err := k.compact(victims, merging); err != nil {
-			return fmt.Errorf("compacting stored messages: %w", err)
+		// Messages stay where they were, and a full disk may yet be freed by consumers.
+		if err := k.compactEnough(victims, merging); err != nil && k.Err() == nil {
+			k.options.Logger.Error("cannot compact stored messages; they take more disk and memory until that works", "error", err)
 		}
 		if _, err := k.reclaim(); err != nil {
 			return err
@@ -109,6 +110,16 @@ func (k *keeper) tidy() error {
 		k.mergeAt.Store(limit)
 	}
 	return nil
+}
+
+func (k *keeper) compactEnough(victims map[wal.FileID]bool, merging bool) error {
+	if !merging {
+		return k.compact(victims, mergeNone)
+	}
+	if err := k.compact(victims, mergeCheap); err != nil || k.runs.Load() <= k.options.RunsMax*3/4 {
+		return err
+	}
+	return k.compact(nil, mergeAll)
 }
 
 func (k *keeper) reclaim() (*survey, error) {

@@ -35,8 +35,9 @@ func (s *Store) readBlock(blk *block) (*memory.Buffer, error) {
 
 // A wanted run is identified by its block, which changes if the run is moved.
 type wanted struct {
-	first Seq
-	block *block
+	first  Seq
+	block  *block
+	needed bool // and not just read ahead
 }
 
 // ReadAhead starts to fetch the next ready messages, if some are only on disk.
@@ -64,10 +65,15 @@ func (l *Log) ReadAhead() {
 		}
 		bytes += int64(r.block.size)
 		if r.chunk == nil {
-			runs = append(runs, wanted{r.first, r.block})
+			runs = append(runs, wanted{r.first, r.block, n == 0})
 		}
 	}
-	if runs != nil {
+	l.startLoad(runs)
+}
+
+// startLoad does nothing if a load is under way: its end wakes the owner too.
+func (l *Log) startLoad(runs []wanted) {
+	if len(runs) > 0 && !l.loading {
 		l.loading = true
 		l.store.spawn(func() { l.load(runs) })
 	}
@@ -93,20 +99,18 @@ func (l *Log) load(runs []wanted) {
 	for i, chunk := range chunks {
 		if r := l.stillAbsent(runs[i]); r != nil {
 			l.setChunk(r, chunk)
+			l.reweigh(r)
 		} else {
 			chunk.Release()
 		}
 	}
-	// A failure counts only for the very next message. If the run was moved or
-	// removed meanwhile, its file was rightly reclaimed.
 	l.loading = false
 	if err != nil {
-		r := l.stillAbsent(runs[len(chunks)])
-		switch {
-		case r == nil || l.ready == 0:
-			err = nil
-		case l.firstReady() < r.first:
-			l.unreadable, err = r.block, nil
+		switch failed := runs[len(chunks)]; {
+		case l.stillAbsent(failed) == nil:
+			err = nil // it was moved or removed meanwhile, and its file rightly reclaimed
+		case !failed.needed:
+			l.unreadable, err = failed.block, nil
 		}
 	}
 	l.owner.WakeLocked(err, &due)

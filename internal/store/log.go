@@ -12,7 +12,7 @@ import (
 // A LogID names a log in records and checkpoints. It is never reused.
 type LogID struct {
 	Owner uint64
-	Lane  uint32
+	Lane  uint64
 }
 
 // An Owner is the holder of some logs. Its lock guards them: every method of a
@@ -20,9 +20,12 @@ type LogID struct {
 type Owner interface {
 	sync.Locker
 
-	// WakeLocked says that Head, having failed, may now succeed; or, with an
-	// error, that the next message cannot be read.
+	// WakeLocked says that a call that had to wait for the disk may now succeed;
+	// or, with an error, that a message that is needed cannot be read.
 	WakeLocked(err error, due *flush.List)
+
+	// Group returns the group that the owner's records may be in.
+	Group() *Group
 }
 
 // Durability says which messages of a log survive a restart.
@@ -46,9 +49,13 @@ type Log struct {
 
 	runs []run // in order; dead ones stay until they are the majority
 	dead int
+	live int // messages
 	next Seq // the number that the next message gets
 
 	cursor
+	scale
+	soonest int64          // no run's expires is earlier; 0 if none has one
+	counts  map[Seq]uint32 // deliveries of the messages that have been counted
 
 	residentBytes int64 // capacity of the runs' chunks
 	absent        int   // live runs without a chunk
@@ -82,6 +89,43 @@ func (rs Ranges) Add(seq Seq) Ranges {
 // Dropped reports whether the log was dropped, perhaps before a restart.
 func (l *Log) Dropped() bool { return l.dropped }
 
+// ID returns the log's id.
+func (l *Log) ID() LogID { return l.id }
+
+// Next returns the number that the next message will get.
+func (l *Log) Next() Seq { return l.next }
+
+// StartAt makes sure that later messages are numbered from seq or above.
+func (l *Log) StartAt(seq Seq) { l.next = max(l.next, seq) }
+
+// Len returns the number of messages, ready or taken.
+func (l *Log) Len() int { return l.live }
+
+// Has reports whether a message is in the log.
+func (l *Log) Has(seq Seq) bool { return l.holder(seq) != nil }
+
+// SeekLive returns the first message in the log from a number on.
+func (l *Log) SeekLive(seq Seq) (found Seq, ok bool) {
+	for i := l.find(seq, &l.removeHint); i < len(l.runs); i++ {
+		if r := &l.runs[i]; r.live > 0 {
+			if at := r.seek(planeGone, uint32(max(seq, r.first)-r.first), false); at < r.span {
+				return r.first + Seq(at), true
+			}
+		}
+	}
+	return 0, false
+}
+
+// holder returns the run that has a message, or nil if the message is gone.
+func (l *Log) holder(seq Seq) *run {
+	if i := l.find(seq, &l.removeHint); i < len(l.runs) {
+		if r := &l.runs[i]; r.live > 0 && seq >= r.first && !r.has(planeGone, uint32(seq-r.first)) {
+			return r
+		}
+	}
+	return nil
+}
+
 // Err returns the reason why the log's store has ended, or nil.
 func (l *Log) Err() error { return l.store.Err() }
 
@@ -102,8 +146,11 @@ func (l *Log) search(seq Seq) int {
 // push adds a run of ready messages at the end, and takes over its references.
 func (l *Log) push(r run) {
 	chunk := r.chunk
-	r.chunk = nil
+	r.chunk, r.expires = nil, r.block.expires
+	l.soonest = Earliest(l.soonest, r.expires)
 	l.runs = append(l.runs, r)
+	l.weighNew(&l.runs[len(l.runs)-1])
+	l.live += int(r.live)
 	l.next = r.end()
 	l.ready += int(r.live)
 	l.absent++
@@ -129,12 +176,10 @@ func (l *Log) dropChunk(r *run) {
 	r.chunk = nil
 }
 
-// bury lets go of all that a run holds.
+// bury lets go of all that a run holds, but for its large body.
 func (l *Log) bury(r *run) {
 	l.dropChunk(r)
-	if r.large != nil {
-		r.large.Release()
-	}
+	l.readyBytes -= int64(r.readyBytes)
 	*r = run{first: r.first, span: r.span}
 	l.absent--
 	l.dead++
@@ -157,16 +202,36 @@ func (l *Log) sweep() {
 // that are gone already. Nobody waits for its record: after a crash the
 // messages may be back.
 func (l *Log) Remove(ranges Ranges) {
-	if l.remove(ranges) {
-		l.store.recordRemoval(l.id, ranges)
+	durable, bodies := l.takeOut(ranges)
+	if durable {
+		l.recordRemoval(ranges)
+	}
+	// A checkpoint that has the message and lacks its body relies on that record.
+	if g := l.owner.Group(); g != nil && g.begun != nil {
+		g.bodies = append(g.bodies, bodies...)
+	} else {
+		releaseAll(bodies)
 	}
 }
 
-// remove reports whether any durable run changed.
-func (l *Log) remove(ranges Ranges) (durable bool) {
+func releaseAll(bodies []*Body) {
+	for _, b := range bodies {
+		b.Release()
+	}
+}
+
+// remove is for a removal that needs no record.
+func (l *Log) remove(ranges Ranges) {
+	_, bodies := l.takeOut(ranges)
+	releaseAll(bodies)
+}
+
+// takeOut reports whether any durable run changed, and which bodies to release.
+func (l *Log) takeOut(ranges Ranges) (durable bool, bodies []*Body) {
 	var freed int64
 	for _, rg := range ranges {
 		from, end := rg.First, rg.First+Seq(rg.Count)
+		l.forgetCounts(rg)
 		for i := l.find(from, &l.removeHint); from < end && i < len(l.runs); {
 			r := &l.runs[i]
 			from = max(from, r.first)
@@ -177,16 +242,22 @@ func (l *Log) remove(ranges Ranges) (durable bool) {
 			if r.live > 0 && from < to {
 				removed, returned := r.remove(uint32(from-r.first), uint32(to-r.first))
 				l.returned -= returned
+				l.live -= removed
+				wereReady := removed
 				if from < l.fresh {
-					l.ready -= returned
-				} else {
-					l.ready -= removed
+					wereReady = returned
+				}
+				if l.ready -= wereReady; wereReady > 0 {
+					l.reweigh(r)
 				}
 				durable = durable || r.durable && removed > 0
 				if r.block.placed.Load() {
 					freed += r.bytesFor(removed)
 				}
 				if r.live == 0 {
+					if r.large != nil {
+						bodies = append(bodies, r.large)
+					}
 					l.bury(r)
 				}
 			}
@@ -199,7 +270,7 @@ func (l *Log) remove(ranges Ranges) (durable bool) {
 		l.store.freed.Add(freed)
 	}
 	l.sweep()
-	return durable
+	return durable, bodies
 }
 
 // Purge removes the ready messages and returns their number.
@@ -219,7 +290,7 @@ func (l *Log) Purge() int {
 // until Forget is called.
 func (l *Log) Drop() {
 	if l.stored && !l.dropped {
-		l.store.recordDrop(l.id)
+		l.recordDrop()
 	}
 	l.drop()
 }

@@ -1,10 +1,6 @@
 package store
 
-import (
-	"encoding/binary"
-
-	"github.com/kancilmq/kancil/internal/memory"
-)
+import "encoding/binary"
 
 var le = binary.LittleEndian
 
@@ -15,6 +11,7 @@ var le = binary.LittleEndian
 //	| flags | exchange | key | unused | body  |   lengths, little-endian
 //	8                        16
 //	| published<<22 | properties |                Unix milliseconds, and a length
+//	| expires (6) | at (6) | count (4) |          the Extra, if a flag says so
 //	| exchange | routing key | properties | body, unless it is large |
 //
 // A hole has only the header, and stands for as many sequence numbers as its
@@ -28,17 +25,37 @@ const (
 	flagPersistent = 1 << 0
 	flagLarge      = 1 << 1
 	flagHole       = 1 << 2
+	flagExtra      = 1 << 4 // which is also the size of what it announces
 )
+
+// Traits are flags that the store keeps for its users.
+type Traits uint8
+
+// The traits.
+const (
+	// DeadLettered says that the broker itself wrote the x-death header.
+	DeadLettered Traits = 1 << 3
+	// Returning says that the message has been in one of its queues before.
+	Returning Traits = 1 << 5
+)
+
+// Extra is what only some messages have. Times are Unix milliseconds.
+type Extra struct {
+	Expires int64  // 0 for never
+	At      int64  // its meaning depends on the log
+	Count   uint32 // of earlier deliveries
+}
 
 // PropertiesBytesMax is the most that a message's properties may occupy.
 const PropertiesBytesMax = 1<<propertiesBits - 1
 
 // Parts returns the message's variable fields. A large body is absent.
 func (m Message) Parts() (exchange, routingKey, properties, body []byte) {
-	key := headerBytes + int(m[1])
+	start := headerBytes + int(m[0]&flagExtra)
+	key := start + int(m[1])
 	props := key + int(m[2])
 	rest := props + m.propertiesLen()
-	return m[headerBytes:key], m[key:props], m[props:rest], m[rest:]
+	return m[start:key], m[key:props], m[props:rest], m[rest:]
 }
 
 // BodySize returns the length of the body, large or not.
@@ -50,6 +67,59 @@ func (m Message) Persistent() bool { return m[0]&flagPersistent != 0 }
 // PublishedMillis returns when the message was stored, in Unix time.
 func (m Message) PublishedMillis() int64 { return int64(le.Uint64(m[8:]) >> propertiesBits) }
 
+// Traits returns the message's traits.
+func (m Message) Traits() Traits { return Traits(m[0]) & (DeadLettered | Returning) }
+
+// Extra returns the message's extra fields, which may be zero.
+func (m Message) Extra() Extra {
+	if m[0]&flagExtra == 0 {
+		return Extra{}
+	}
+	const low48 = 1<<48 - 1
+	x := m[headerBytes:]
+	return Extra{int64(le.Uint64(x) & low48), int64(le.Uint64(x[6:]) & low48), le.Uint32(x[12:])}
+}
+
+// Draft returns a draft of the same message, given its body if that is large.
+func (m Message) Draft(large *Body) Draft {
+	d := Draft{Large: large, Persistent: m.Persistent(), PublishedMillis: m.PublishedMillis(), Traits: m.Traits(), Extra: m.Extra()}
+	d.Exchange, d.RoutingKey, d.Properties, d.Body = m.Parts()
+	return d
+}
+
+// each calls visit with the messages that lie back to back in data, and their
+// offsets in sequence numbers.
+func each(data []byte, visit func(at uint32, m Message)) {
+	for at := uint32(0); len(data) > 0; {
+		size, span := Message(data).extent()
+		if m := Message(data[:size]); !m.isHole() {
+			visit(at, m)
+		}
+		at, data = at+span, data[size:]
+	}
+}
+
+// A summary is what the index knows of messages without reading them.
+type summary struct {
+	count     uint32
+	bodyBytes uint32
+	expires   int64 // the earliest of their expiries, or 0
+}
+
+func (s *summary) add(bodyBytes int, expires int64) {
+	s.count++
+	s.bodyBytes += uint32(bodyBytes)
+	s.expires = Earliest(s.expires, expires)
+}
+
+// Earliest returns the earlier of two times, of which 0 means never.
+func Earliest(a, b int64) int64 {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
+
 func (m Message) propertiesLen() int { return int(le.Uint32(m[8:]) & PropertiesBytesMax) }
 
 func (m Message) isHole() bool { return m[0]&flagHole != 0 }
@@ -60,7 +130,7 @@ func (m Message) extent() (size int, span uint32) {
 	if m.isHole() {
 		return headerBytes, le.Uint32(m[4:])
 	}
-	size = headerBytes + int(m[1]) + int(m[2]) + m.propertiesLen()
+	size = headerBytes + int(m[0]&flagExtra) + int(m[1]) + int(m[2]) + m.propertiesLen()
 	if m[0]&flagLarge == 0 {
 		size += m.BodySize()
 	}
@@ -72,100 +142,4 @@ func appendHole(b []byte, span uint32) []byte {
 		return b
 	}
 	return le.AppendUint64(le.AppendUint64(b, flagHole|uint64(span)<<32), 0)
-}
-
-// A Draft is a message on its way in. Its slices are borrowed.
-type Draft struct {
-	Exchange, RoutingKey []byte // at most 255 bytes each
-	Properties           []byte
-	Body                 []byte
-	Large                *Body // in place of Body
-	Persistent           bool
-	PublishedMillis      int64
-}
-
-// Size returns the bytes that the draft adds to a batch.
-func (d *Draft) Size() int {
-	return headerBytes + len(d.Exchange) + len(d.RoutingKey) + len(d.Properties) + len(d.Body)
-}
-
-// batchBytesMax keeps a run cheap to read back and to search.
-const batchBytesMax = 128 << 10
-
-// A Batch collects messages that go to the same logs. The zero value is empty.
-type Batch struct {
-	chunk      *memory.Buffer
-	count      uint32
-	persistent uint32
-	large      *Body
-	charged    bool // chunk itself is in some logs
-	sizeHint   int  // what the batch held last time
-}
-
-// Len returns the number of messages.
-func (b *Batch) Len() int { return int(b.count) }
-
-// Fits reports whether the batch can take d. An empty batch takes anything,
-// and a message with a large body travels alone.
-func (b *Batch) Fits(d *Draft) bool {
-	return b.count == 0 || b.large == nil && d.Large == nil && len(b.chunk.Bytes)+d.Size() <= batchBytesMax
-}
-
-// Add copies in a draft that fits.
-func (b *Batch) Add(d *Draft) {
-	size := d.Size()
-	if b.chunk == nil {
-		b.chunk = memory.Get(max(size, b.sizeHint))
-	}
-	b.chunk = memory.Grow(b.chunk, size)
-
-	flags, bodySize := uint64(0), uint64(len(d.Body))
-	if d.Persistent {
-		flags = flagPersistent
-		b.persistent++
-	}
-	if d.Large != nil {
-		flags, bodySize = flags|flagLarge, uint64(d.Large.size)
-		b.large = d.Large
-		b.large.Retain()
-	}
-	start := len(b.chunk.Bytes)
-	b.chunk.Bytes = b.chunk.Bytes[:start+size]
-	m := b.chunk.Bytes[start:]
-	le.PutUint64(m, flags|uint64(len(d.Exchange))<<8|uint64(len(d.RoutingKey))<<16|bodySize<<32)
-	le.PutUint64(m[8:], uint64(d.PublishedMillis)<<propertiesBits|uint64(len(d.Properties)))
-	at := headerBytes + copy(m[headerBytes:], d.Exchange)
-	at += copy(m[at:], d.RoutingKey)
-	at += copy(m[at:], d.Properties)
-	copy(m[at:], d.Body)
-	b.count++
-}
-
-// Reset empties the batch.
-func (b *Batch) Reset() {
-	if b.chunk == nil {
-		return
-	}
-	hint := min(len(b.chunk.Bytes), batchBytesMax)
-	b.chunk.Release()
-	if b.large != nil {
-		b.large.Release()
-	}
-	*b = Batch{sizeHint: hint}
-}
-
-// share returns a reference to the batch's bytes, charged to an account. A log
-// may hold them for long, so they are copied if they use little of their buffer.
-func (b *Batch) share(account *memory.Account, extra int) *memory.Buffer {
-	const smallest = 512
-	chunk := b.chunk
-	if used := len(chunk.Bytes); b.charged || chunk.Cap() > max(4*used, smallest) {
-		chunk = memory.Get(used)
-		chunk.Bytes = append(chunk.Bytes, b.chunk.Bytes...)
-	} else {
-		chunk.Retain()
-		b.charged = true
-	}
-	chunk.Charge(account, extra)
-	return chunk
 }

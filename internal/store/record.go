@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/kancilmq/kancil/internal/memory"
 )
@@ -16,6 +17,9 @@ import (
 //	removal log, then to the end: (first less the previous first, count)
 //	mark    log, the bound on what may have been delivered
 //	drop    log
+//	counts  log, then to the end: (message, deliveries)
+//	begin   owner; its runs, removals and counts apply only once its end follows
+//	end     owner
 //
 // Every record states an outcome, and applying it to a state that already
 // reflects it changes nothing, so a checkpoint need not stop the logs.
@@ -26,6 +30,9 @@ const (
 	kindRemoval
 	kindMark
 	kindDrop
+	kindCounts
+	kindBegin
+	kindEnd
 )
 
 const (
@@ -40,7 +47,7 @@ func appendNumbers(b []byte, numbers ...uint64) []byte {
 	return b
 }
 
-func appendLogID(b []byte, id LogID) []byte { return appendNumbers(b, id.Owner, uint64(id.Lane)) }
+func appendLogID(b []byte, id LogID) []byte { return appendNumbers(b, id.Owner, id.Lane) }
 
 func bit(set bool) uint64 {
 	if set {
@@ -49,7 +56,7 @@ func bit(set bool) uint64 {
 	return 0
 }
 
-func (s *Store) recordRun(b *Batch, blk *block, logs []*Log, waiter Waiter) error {
+func (s *Store) recordRun(b *Batch, blk *block, logs []*Log) error {
 	buffer := memory.Get(1 + 2*numberBytesMax + len(logs)*(logIDBytesMax+numberBytesMax+1))
 	defer buffer.Release()
 	var keepers uint64
@@ -59,10 +66,11 @@ func (s *Store) recordRun(b *Batch, blk *block, logs []*Log, waiter Waiter) erro
 	head := appendNumbers(buffer.Bytes, kindRun, b.large.id(), keepers)
 	for _, l := range logs {
 		if l.keeps(b) {
+			l.joinGroup()
 			head = appendNumbers(appendLogID(head, l.id), uint64(l.next), bit(l.keep == KeepAll))
 		}
 	}
-	return s.record(head, b.chunk.Bytes, blk, waiter)
+	return s.record(head, b.chunk.Bytes, blk, nil)
 }
 
 // write gives a resident run's block a record, if it has none yet. An error
@@ -78,29 +86,43 @@ func (l *Log) write(r *run) {
 	_ = l.store.record(head, r.chunk.Bytes, r.block, nil)
 }
 
-func (s *Store) recordRemoval(id LogID, ranges Ranges) {
-	const rangesPerRecordMax = 4096
+// pairsPerRecordMax bounds the records that are lists.
+const pairsPerRecordMax = 4096
+
+func (l *Log) recordRemoval(ranges Ranges) {
+	l.joinGroup()
 	for len(ranges) > 0 {
-		n := min(len(ranges), rangesPerRecordMax)
+		n := min(len(ranges), pairsPerRecordMax)
 		buffer := memory.Get(1 + logIDBytesMax + n*2*numberBytesMax)
-		head := appendLogID(append(buffer.Bytes, kindRemoval), id)
+		head := appendLogID(append(buffer.Bytes, kindRemoval), l.id)
 		var previous Seq
 		for _, r := range ranges[:n] {
 			head = binary.AppendUvarint(binary.AppendVarint(head, int64(r.First-previous)), r.Count)
 			previous = r.First
 		}
-		_ = s.record(head, nil, nil, nil) // a lost removal is a redelivery
+		_ = l.store.record(head, nil, nil, nil) // a lost removal is a redelivery
 		buffer.Release()
 		ranges = ranges[n:]
 	}
 }
 
-func (s *Store) recordMark(id LogID, mark Seq, waiter Waiter) error {
-	return s.record(appendNumbers(appendLogID([]byte{kindMark}, id), uint64(mark)), nil, nil, waiter)
+func (l *Log) recordCounts(counts []Count) {
+	l.joinGroup()
+	for some := range slices.Chunk(counts, pairsPerRecordMax) {
+		head := appendLogID([]byte{kindCounts}, l.id)
+		for _, c := range some {
+			head = appendNumbers(head, uint64(c.Seq), uint64(c.Deliveries))
+		}
+		_ = l.store.record(head, nil, nil, nil) // a lost count is one more try
+	}
 }
 
-func (s *Store) recordDrop(id LogID) {
-	_ = s.record(appendLogID([]byte{kindDrop}, id), nil, nil, nil) // the owner's own record decides
+func (l *Log) recordMark(mark Seq, waiter Waiter) error {
+	return l.store.record(appendNumbers(appendLogID([]byte{kindMark}, l.id), uint64(mark)), nil, nil, waiter)
+}
+
+func (l *Log) recordDrop() {
+	_ = l.store.record(appendLogID([]byte{kindDrop}, l.id), nil, nil, nil) // the owner's own record decides
 }
 
 // A decoder reads numbers from a record. After an error it returns zeros.
@@ -131,25 +153,26 @@ func (d *decoder) number() uint64 { return d.upTo(math.MaxUint64) }
 func (d *decoder) uint32() uint32 { return uint32(d.upTo(math.MaxUint32)) }
 func (d *decoder) seq() Seq       { return Seq(d.upTo(seqMax)) }
 func (d *decoder) flag() bool     { return d.upTo(1) == 1 }
-func (d *decoder) logID() LogID   { return LogID{d.number(), d.uint32()} }
+func (d *decoder) logID() LogID   { return LogID{d.number(), d.number()} }
 
 func (d *decoder) signed() int64 {
 	v := d.number()
 	return int64(v>>1) ^ -int64(v&1)
 }
 
-// countMessages checks that the rest is whole messages, and no holes.
-func (d *decoder) countMessages() (count uint32) {
-	for rest := d.rest; len(rest) > 0; count++ {
-		if d.require(len(rest) >= headerBytes && !Message(rest).isHole()); d.bad {
-			return 0
+// summarise checks that the rest is whole messages, and no holes.
+func (d *decoder) summarise() (sum summary) {
+	for rest := Message(d.rest); len(rest) > 0; {
+		if d.require(len(rest) >= headerBytes && !rest.isHole()); d.bad {
+			return sum
 		}
-		size, _ := Message(rest).extent()
+		size, _ := rest.extent()
 		if d.require(size <= len(rest)); d.bad {
-			return 0
+			return sum
 		}
+		sum.add(rest.BodySize(), rest.Extra().Expires)
 		rest = rest[size:]
 	}
-	d.require(count > 0)
-	return count
+	d.require(sum.count > 0)
+	return sum
 }

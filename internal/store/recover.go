@@ -20,6 +20,10 @@ type recovery struct {
 	// of a message that a later record removes.
 	bodies map[uint64]*Body
 
+	// The changes of each owner whose group has begun, in this term, and not ended.
+	groups map[uint64][]func()
+	term   wal.Term
+
 	current *Log // the log whose items the checkpoint is listing
 }
 
@@ -80,13 +84,16 @@ func (rec *recovery) restore(l *Log, r run, bodyID uint64) {
 // Apply implements journal.Machine.
 func (rec *recovery) Apply(record wal.Record) error {
 	rec.store.journaled.Add(int64(len(record.Data) + wal.RecordOverhead))
+	if record.Term != rec.term || rec.groups == nil {
+		rec.term, rec.groups = record.Term, map[uint64][]func(){}
+	}
 	d := &decoder{rest: record.Data}
 	switch d.number() {
 	case kindRun:
 		rec.applyRun(d, record.Position)
 	case kindPiece:
 		body, number := rec.body(d.number()), d.seq()
-		rec.restore(body.log, pieceRun(number, placedBlock(record.Position, len(d.rest), 1, false)), 0)
+		rec.restore(body.log, pieceRun(number, placedBlock(record.Position, len(d.rest), summary{count: 1}, false)), 0)
 	case kindSpill:
 	case kindRemoval:
 		rec.applyRemoval(d)
@@ -98,6 +105,16 @@ func (rec *recovery) Apply(record wal.Record) error {
 		}
 	case kindDrop:
 		rec.log(d.logID()).drop()
+	case kindCounts:
+		rec.applyCounts(d)
+	case kindBegin:
+		rec.groups[d.number()] = nil
+	case kindEnd:
+		owner := d.number()
+		for _, change := range rec.groups[owner] {
+			change()
+		}
+		delete(rec.groups, owner)
 	default:
 		d.require(false)
 	}
@@ -105,6 +122,26 @@ func (rec *recovery) Apply(record wal.Record) error {
 		return fmt.Errorf("record %d: %w", record.Index, errMalformed)
 	}
 	return nil
+}
+
+// change makes a change to a log: now, or at the end of its owner's group.
+func (rec *recovery) change(id LogID, apply func(*Log)) {
+	if held, grouped := rec.groups[id.Owner]; grouped {
+		rec.groups[id.Owner] = append(held, func() { apply(rec.log(id)) })
+	} else {
+		apply(rec.log(id))
+	}
+}
+
+func (rec *recovery) applyCounts(d *decoder) {
+	id := d.logID()
+	var counts []Count
+	for len(d.rest) > 0 {
+		counts = append(counts, Count{d.seq(), d.uint32()})
+	}
+	if !d.bad {
+		rec.change(id, func(l *Log) { l.setCounts(counts) })
+	}
 }
 
 func (rec *recovery) applyRun(d *decoder, at wal.Position) {
@@ -119,22 +156,22 @@ func (rec *recovery) applyRun(d *decoder, at wal.Position) {
 		targets[i] = target{d.logID(), d.seq(), d.flag()}
 		d.require(targets[i].id.Lane != bodyLane)
 	}
-	count := d.countMessages()
+	sum := d.summarise()
 	if d.bad {
 		return
 	}
-	blk := placedBlock(at, len(d.rest), count, len(targets) > 1)
+	blk := placedBlock(at, len(d.rest), sum, len(targets) > 1)
 	for _, t := range targets {
-		r := run{first: t.first, span: count, live: count, durable: true, block: blk}
+		r := run{first: t.first, span: sum.count, live: sum.count, durable: true, block: blk}
 		if !t.keepsAll {
 			r.markTransient(d.rest)
 		}
-		rec.restore(rec.log(t.id), r, bodyID)
+		rec.change(t.id, func(l *Log) { rec.restore(l, r, bodyID) })
 	}
 }
 
 func (rec *recovery) applyRemoval(d *decoder) {
-	l := rec.log(d.logID())
+	id := d.logID()
 	var ranges Ranges
 	for first := Seq(0); len(d.rest) > 0; {
 		first += Seq(d.signed())
@@ -142,7 +179,7 @@ func (rec *recovery) applyRemoval(d *decoder) {
 		ranges = append(ranges, Range{first, d.upTo(seqMax)})
 	}
 	if !d.bad {
-		l.remove(ranges)
+		rec.change(id, func(l *Log) { l.remove(ranges) })
 	}
 }
 
@@ -152,7 +189,7 @@ func (rec *recovery) finish() error {
 	for _, id := range slices.Sorted(maps.Keys(rec.bodies)) {
 		rec.bodies[id].Release()
 	}
-	rec.bodies = nil
+	rec.bodies, rec.groups = nil, nil
 
 	present := map[wal.FileID]bool{}
 	for _, f := range rec.store.files.Files() {
@@ -160,6 +197,7 @@ func (rec *recovery) finish() error {
 	}
 	for _, l := range rec.store.logs {
 		l.seenBefore = min(l.mark, l.next)
+		maps.DeleteFunc(l.counts, func(seq Seq, _ uint32) bool { return !l.Has(seq) })
 		for i := range l.runs {
 			r := &l.runs[i]
 			if r.live > 0 && !present[r.block.at.File] {
@@ -167,6 +205,13 @@ func (rec *recovery) finish() error {
 			}
 			if l.id.Lane == bodyLane {
 				l.owner.(*Body).size += int(r.block.size)
+			}
+		}
+	}
+	for _, l := range rec.store.logs {
+		for i := range l.runs {
+			if r := &l.runs[i]; r.large != nil && r.large.size != int(r.block.bodyBytes) {
+				return fmt.Errorf("a message has %d of the %d bytes of its body; restore the data directory from a backup", r.large.size, r.block.bodyBytes)
 			}
 		}
 	}

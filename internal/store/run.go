@@ -14,17 +14,17 @@ type Seq uint64
 // A block is the stored bytes of a run: the end of one record. Runs that were
 // appended to several logs at once share theirs.
 type block struct {
-	at     wal.Position // set once, before placed
-	size   uint32
-	count  uint32 // messages in it
+	at   wal.Position // set once, before placed
+	size uint32
+	summary
 	shared bool
 
 	written atomic.Bool // a record has been appended for it
 	placed  atomic.Bool // that record is committed, so it can be read back
 }
 
-func placedBlock(at wal.Position, size int, count uint32, shared bool) *block {
-	b := &block{at: at, size: uint32(size), count: count, shared: shared}
+func placedBlock(at wal.Position, size int, sum summary, shared bool) *block {
+	b := &block{at: at, size: uint32(size), summary: sum, shared: shared}
 	b.written.Store(true)
 	b.placed.Store(true)
 	return b
@@ -40,6 +40,10 @@ type run struct {
 	// that are marked transient. Any other is written only to save memory.
 	durable bool
 
+	stale      bool   // readyBytes must be worked out again
+	readyBytes uint32 // of bodies, if the log is weighed
+	expires    int64  // no ready message's own expiry is earlier; 0 if none has one
+
 	marks []uint64       // the planes, one after another; nil while all are clear
 	block *block         // never nil
 	chunk *memory.Buffer // the block's bytes, or nil if they are only on disk
@@ -47,7 +51,7 @@ type run struct {
 }
 
 // runOverhead is roughly what a run costs in memory, apart from its bytes.
-const runOverhead = 128
+const runOverhead = 160
 
 // A plane is a bit for each sequence number of a run.
 type plane int
@@ -124,14 +128,11 @@ func (r *run) remove(from, to uint32) (removed, returned int) {
 
 // markTransient notes which of the run's messages did not ask to last.
 func (r *run) markTransient(messages []byte) {
-	for i := range r.span {
-		m := Message(messages)
+	each(messages, func(at uint32, m Message) {
 		if !m.Persistent() {
-			r.set(planeTransient, i)
+			r.set(planeTransient, at)
 		}
-		size, _ := m.extent()
-		messages = messages[size:]
-	}
+	})
 }
 
 // liveBytes estimates the disk that the run still needs.

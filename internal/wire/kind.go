@@ -87,8 +87,8 @@ func valueOf(b []byte) Value {
 	return Value{Kind(b[0]), b[start:len(b):len(b)]}
 }
 
-// appendTo appends the encoding of v. The zero Value becomes a void.
-func (v Value) appendTo(b []byte) []byte {
+// AppendTo appends the encoding of v. The zero Value becomes a void.
+func (v Value) AppendTo(b []byte) []byte {
 	if v.Kind == 0 {
 		return append(b, byte(KindVoid))
 	}

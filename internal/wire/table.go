@@ -91,7 +91,7 @@ func (t Table) Get(name string) (Value, bool) {
 // the name is taken. Tables from this package's decoders have no spare
 // capacity, so appending to one never overwrites the input.
 func (t Table) Append(name string, v Value) Table {
-	return v.appendTo(appendShortString(t, name))
+	return v.AppendTo(appendShortString(t, name))
 }
 
 // Without returns a copy of t, never nil, that has no entry of the given name.

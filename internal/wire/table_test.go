@@ -96,7 +96,7 @@ func FuzzTable(f *testing.F) {
 		var rebuilt Table
 		for name, v := range table.All() { // safe even if malformed
 			rebuilt = rebuilt.Append(string(name), v)
-			if !v.Equal(v) {
+			if !v.Equal(Value{v.Kind, bytes.Clone(v.Data)}) {
 				t.Fatalf("%v differs from itself", v)
 			}
 		}

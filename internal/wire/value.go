@@ -40,7 +40,7 @@ func Void() Value { return Value{Kind: KindVoid} }
 func Array(items ...Value) Value {
 	var data []byte
 	for _, item := range items {
-		data = item.appendTo(data)
+		data = item.AppendTo(data)
 	}
 	return Value{KindArray, data}
 }

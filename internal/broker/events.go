@@ -1,0 +1,114 @@
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/kancilmq/kancil/internal/shard"
+)
+
+// An Event is something out of the ordinary that happened to a queue's messages.
+type Event uint8
+
+// The events.
+const (
+	Duplicate  = Event(shard.EventDuplicate)
+	Poison     = Event(shard.EventPoison)
+	Timeout    = Event(shard.EventTimeout)
+	Unreadable = Event(shard.EventUnreadable)
+)
+
+// What became of letters that no queue took.
+const (
+	LetterUnroutable = Event(shard.EventKinds) + iota
+	LetterRefused
+	LetterCycled
+	LetterKept
+
+	eventKinds
+)
+
+var eventReports = [eventKinds]struct {
+	level slog.Level
+	text  string
+}{
+	Duplicate:        {slog.LevelDebug, "dropped duplicates"},
+	Poison:           {slog.LevelWarn, "dropped messages past x-delivery-limit; give the queue a dead-letter exchange to keep them"},
+	Timeout:          {slog.LevelWarn, "cancelled consumers that passed their timeout, and requeued their deliveries"},
+	Unreadable:       {slog.LevelError, "stored messages cannot be read; restore the data directory, or purge the queue"},
+	LetterUnroutable: {slog.LevelWarn, "dropped dead or delayed messages that route to no queue; check the exchange and its bindings"},
+	LetterRefused:    {slog.LevelWarn, "dropped dead letters that a full queue refused; x-dead-letter-strategy=at-least-once keeps them"},
+	LetterCycled:     {slog.LevelWarn, "dropped dead letters for a queue that they had already died in"},
+	LetterKept:       {slog.LevelWarn, "keeping dead or delayed messages that were refused or route to no queue, to try them again"},
+}
+
+// events counts a queue's events. Most queues never have any, so it is made with the first.
+type events struct {
+	mu       sync.Mutex
+	counts   [eventKinds]uint64
+	reported [eventKinds]uint64
+	cause    error // of the last Unreadable
+	listed   bool  // the queue waits to be reported
+}
+
+func (q *queue) count(event Event, n int, cause error) {
+	if q.events.Load() == nil {
+		q.events.CompareAndSwap(nil, new(events))
+	}
+	e := q.events.Load()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.counts[event] += uint64(n); cause != nil {
+		e.cause = cause
+	}
+	if !e.listed {
+		e.listed = true
+		q.broker.eventful.add(q)
+	}
+}
+
+// The log gets at most so many queues' events in each period.
+const (
+	reportPeriod    = 2 * time.Second
+	reportQueuesMax = 20
+)
+
+func (b *Broker) report(queues []*queue) {
+	n := min(len(queues), reportQueuesMax)
+	if n < len(queues) {
+		b.eventful.add(queues[n:]...)
+	}
+	for _, q := range queues[:n] {
+		q.report()
+	}
+	select {
+	case <-b.eventful.closing:
+	case <-time.After(reportPeriod):
+	}
+}
+
+func (q *queue) report() {
+	e := q.events.Load()
+	e.mu.Lock()
+	counts, reported, cause := e.counts, e.reported, e.cause
+	e.reported, e.listed = counts, false
+	e.mu.Unlock()
+
+	where := slog.String("queue", q.definition.Name)
+	if x := q.definition.Holds(); x != nil {
+		where = slog.String("exchange", x.Name)
+	}
+	for event, r := range eventReports {
+		if counts[event] == reported[event] {
+			continue
+		}
+		attrs := []slog.Attr{slog.String("vhost", q.definition.VHost().Name()), where,
+			slog.Uint64("count", counts[event]-reported[event]), slog.Uint64("total", counts[event])}
+		if Event(event) == Unreadable {
+			attrs = append(attrs, slog.Any("error", cause))
+		}
+		q.broker.options.Logger.LogAttrs(context.Background(), r.level, r.text, attrs...)
+	}
+}

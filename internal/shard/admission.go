@@ -1,0 +1,152 @@
+package shard
+
+import (
+	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/settings"
+	"github.com/kancilmq/kancil/internal/store"
+	"github.com/kancilmq/kancil/internal/wire"
+)
+
+// choosy reports whether the queue decides on each message as it arrives, and
+// so cannot share a batch with other queues.
+func (life *lifecycle) choosy() bool {
+	r := &life.rules
+	return r.MaxPriority > 0 || r.Deduplication.On || r.Relay != settings.NoRelay || life.refuses()
+}
+
+func (life *lifecycle) refuses() bool {
+	r := &life.rules
+	return r.Overflow != settings.DropHead && (r.MaxLength != settings.None || r.MaxLengthBytes != settings.None)
+}
+
+// An admission takes one batch into a choosy queue.
+type admission struct {
+	*Queue
+	batch   *store.Batch
+	into    *store.Store
+	receipt Receipt
+	due     *flush.List
+	now     int64
+
+	properties wire.Properties
+	key        []byte
+
+	uncommitted      int // messages that will be ready
+	uncommittedBytes int64
+	duplicates       int
+	journaled        bool
+	err              error
+}
+
+func (q *Queue) admit(batch *store.Batch, st *store.Store, receipt Receipt, due *flush.List) (journaled bool, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	a := admission{Queue: q, batch: batch, into: st, receipt: receipt, due: due, now: nowMillis()}
+	_, _ = q.life.edit.outcome() // of earlier work
+	batch.Each(a.consider)
+	a.commit()
+	if a.duplicates > 0 {
+		q.options.Listener.Noticed(Event{Kind: EventDuplicate, Count: a.duplicates})
+	}
+	if q.life.rules.Relay == settings.RelayNow && receipt != nil && !receipt.Forwarding() {
+		q.life.outbox.await(receipt)
+	}
+	q.receivedLocked(batch, due)
+	// A duplicate is safe only once its original is.
+	return a.journaled || a.duplicates > 0, a.err
+}
+
+func (a *admission) commit() {
+	a.commitLocked()
+	journaled, err := a.life.edit.outcome()
+	if a.journaled = a.journaled || journaled; err != nil {
+		a.err = err
+	}
+	a.uncommitted, a.uncommittedBytes = 0, 0
+}
+
+// proceeding reports whether there is any point in going on.
+func (a *admission) proceeding() bool {
+	if a.store != a.into {
+		a.err = ErrRebuilt
+	}
+	return a.err == nil && !a.deleted
+}
+
+func (a *admission) consider(index int, d *store.Draft) {
+	rules := &a.life.rules
+	if !a.proceeding() {
+		return
+	}
+	if rules.MaxPriority > 0 || rules.Deduplication.On || rules.Relay != settings.NoRelay {
+		_ = a.properties.Parse(d.Properties) // they were checked on arrival
+	}
+	keyed := false
+	if rules.Deduplication.On {
+		a.key, keyed = rules.Deduplication.AppendKey(a.key[:0], &a.properties)
+	}
+	if keyed && a.isDuplicate(d) || !a.proceeding() {
+		return
+	}
+	if a.life.refuses() && !a.fits(d) {
+		if a.receipt != nil {
+			a.receipt.Refuse(index, a.id)
+		}
+		if rules.Overflow == settings.RejectPublishDLX {
+			a.postLocked(*d, Overflowed, a.now)
+		}
+		return
+	}
+
+	var at place
+	switch rules.Relay {
+	case settings.RelayLater:
+		d.Extra = store.Extra{At: d.PublishedMillis + 1 + settings.Delay(&a.properties)} // 1 for the part cut off
+		a.scheduleLocked(d, levels, a.now)
+	case settings.RelayNow:
+		a.postLocked(*d, Relayed, a.now)
+	default:
+		lane := a.priorityLane(a.properties.Priority())
+		at = place{lane, a.putLocked(a.laneLocked(lane), d)}
+		a.uncommitted++
+		a.uncommittedBytes += int64(d.BodySize())
+	}
+	if keyed {
+		hold := hold{place: at, inQueue: rules.Relay == settings.NoRelay}
+		if millis := rules.Deduplication.HeldFor(&a.properties); millis > 0 {
+			hold.until = d.PublishedMillis + millis
+		}
+		a.holdLocked(a.key, hold, d.Persistent)
+	}
+}
+
+// isDuplicate may let go of the queue's lock, and may fail the admission.
+func (a *admission) isDuplicate(d *store.Draft) bool {
+	if d.Traits&store.Returning != 0 {
+		return false
+	}
+	for committed := false; a.proceeding(); committed = true {
+		if held, known := a.lookUpLocked(a.key, a.now); known {
+			if held {
+				a.duplicates++
+			}
+			return held
+		}
+		// The answer is in this very edit, or else on the disk.
+		if a.commit(); committed {
+			a.err = a.waitLocked(a.due)
+		}
+	}
+	return false
+}
+
+// fits reports whether there is room for a message, if need be after giving
+// those before it to consumers.
+func (a *admission) fits(d *store.Draft) bool {
+	over := func() bool { return a.exceedsLocked(a.uncommitted+1, a.uncommittedBytes+int64(d.BodySize())) }
+	if over() && a.uncommitted > 0 && !a.willing.empty() {
+		a.commit()
+		a.receivedLocked(a.batch, a.due)
+	}
+	return !over()
+}
