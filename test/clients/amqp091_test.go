@@ -20,7 +20,6 @@ var amqp091Files = []string{"integration_test.go", "connection_test.go"}
 
 // amqp091Skipped gives the reason for each test of those files that is left out.
 var amqp091Skipped = map[string]string{
-	"TestDeclareArgsRejectToDeadLetterQueue":       "it needs dead-lettering",
 	"TestConnection_Close_WhenMemoryAlarmIsActive": "it needs rabbitmqctl",
 	"TestIntegrationRecoverNotImplemented":         "it checks nothing unless the product is RabbitMQ",
 	"TestRabbitMQQueueTTLGet":                      "it checks nothing unless the product is RabbitMQ",

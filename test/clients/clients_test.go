@@ -72,3 +72,12 @@ func TestPHPAmqplibWorksUnchanged(t *testing.T) {
 	require(t, "apt-get install php-cli php-amqplib", "php", "php", "-r", "require 'PhpAmqpLib/autoload.php';")
 	run(t, "php", "php", "amqplib_test.php")
 }
+
+func TestSymfonyMessengerDelaysAndRetriesUnchanged(t *testing.T) {
+	require(t, "apt-get install php-cli php-amqp php-symfony-amqp-messenger php-symfony-event-dispatcher php-symfony-service-contracts",
+		"php", "php", "-r", `require 'Symfony/Component/Messenger/autoload.php';
+			require 'Symfony/Component/EventDispatcher/autoload.php';
+			require 'Symfony/Contracts/Service/autoload.php';
+			exit(extension_loaded('amqp') ? 0 : 1);`)
+	run(t, "php", "php", "messenger_test.php")
+}
