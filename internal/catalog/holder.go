@@ -5,7 +5,7 @@ import "github.com/kancilmq/kancil/internal/settings"
 // An exchange that delays or deduplicates has a hidden queue, its holder. Routes
 // end there, and are resumed when the holder lets a message go.
 
-// DelayedPrefix, before a delayed exchange's name, names its holder.
+// DelayedPrefix followed by the name of a delayed exchange names its holder.
 const DelayedPrefix = "amq.delayed."
 
 const deduplicatedPrefix = "amq.deduplicated."

@@ -18,7 +18,7 @@ var requeues = []struct {
 	requeue         func(ch *client, d amqp.Delivery) error
 }{
 	{"nack", "returned", func(_ *client, d amqp.Delivery) error { return d.Nack(false, true) }},
-	{"recover", "returned", func(ch *client, _ amqp.Delivery) error { return ch.Recover(true) }},
+	{"recover", "returned", func(ch *client, _ amqp.Delivery) error { return ch.Recover(true) }}, //nolint:staticcheck // old clients still send it
 	{"reject", "failed", func(_ *client, d amqp.Delivery) error { return d.Reject(true) }},
 	{"lost channel", "failed", func(ch *client, _ amqp.Delivery) error { return ch.Close() }},
 }
