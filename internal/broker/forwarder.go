@@ -110,6 +110,7 @@ func (f *forwarder) send(from *queue, p *shard.Parcel) carried {
 			previous = append([]*catalog.Queue{}, targets...)
 		}
 		c.targets[i] = previous
+		f.due.Run() // so that the disk works on each batch while the next is made
 	}
 	return c
 }
@@ -144,8 +145,7 @@ func (f *forwarder) post(from *queue, e *envelope, only wire.Value, now int64) [
 		return died
 	})
 	e.Traits &^= store.Returning
-	f.staging.add(e, others, now, true)
-	if returning != nil {
+	if f.staging.add(e, others, now, true); returning != nil {
 		e.Traits |= store.Returning
 		f.staging.add(e, returning, now, true)
 	}
@@ -164,15 +164,15 @@ func names(list wire.Value, q *catalog.Queue) bool {
 // undelivered returns the letters of a parcel that are to be tried again.
 func (f *forwarder) undelivered(c carried, safe bool) (keep []shard.Letter) {
 	var counts [eventKinds]int
-	for i, l := range c.Letters {
-		refusers, targets := f.refusers[c.first+uint64(i)], c.targets[i]
+	for i, targets := range c.targets {
+		refusers := f.refusers[c.first+uint64(i)]
 		insisting := c.DeadLetter.AtLeastOnce
 		event := LetterUnroutable
 		switch {
 		case !safe:
 			insisting = true
 		case len(refusers) > 0:
-			event, insisting = LetterRefused, insisting || l.Reason == shard.Relayed
+			event, insisting = LetterRefused, insisting || c.Letters[i].Reason == shard.Relayed
 		case targets != nil:
 			continue
 		}
@@ -194,6 +194,7 @@ func (f *forwarder) undelivered(c carried, safe bool) (keep []shard.Letter) {
 				}
 			}
 		}
+		l := c.Letters[i]
 		l.Properties = wrap(only, l.Properties)
 		keep = append(keep, l)
 	}

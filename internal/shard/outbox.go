@@ -1,9 +1,8 @@
 package shard
 
 import (
-	"bytes"
-
 	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/memory"
 	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/store"
 )
@@ -129,6 +128,7 @@ type Parcel struct {
 	Retried    bool // they were kept after an earlier try
 	DeadLetter settings.DeadLetter
 
+	bytes *memory.Buffer
 	queue *Queue
 	epoch uint32
 	log   *store.Log
@@ -137,8 +137,8 @@ type Parcel struct {
 }
 
 const (
-	parcelBytesMax = 1 << 20
-	letterOverhead = 200
+	parcelBytesMax = 2 << 20
+	lettersMax     = 4096
 )
 
 // Collect takes the next letters, or returns nil. Each call answers one call to
@@ -154,12 +154,21 @@ func (q *Queue) Collect() *Parcel {
 	}
 	p := &Parcel{Retried: l == o.kept, DeadLetter: q.life.rules.DeadLetter, queue: q, epoch: q.epoch, log: l}
 	var e store.Entry
-	for ; p.Bytes < parcelBytesMax && l.Peek(&e); p.Bytes += len(e.Message) + letterOverhead {
+	for len(p.Letters) < lettersMax && l.Peek(&e) {
+		if p.bytes == nil {
+			count := min(l.Ready(), lettersMax, 1+parcelBytesMax/len(e.Message))
+			p.Letters, p.bytes = make([]Letter, 0, count), memory.Get(max(len(e.Message), min(count*len(e.Message), parcelBytesMax)))
+		}
+		if p.Bytes+len(e.Message) > p.bytes.Cap() {
+			break
+		}
 		l.Take(&e)
 		if e.Large != nil {
 			e.Large.Retain()
 		}
-		d := store.Message(bytes.Clone(e.Message)).Draft(e.Large)
+		p.bytes.Bytes = append(p.bytes.Bytes, e.Message...)
+		d := store.Message(p.bytes.Bytes[p.Bytes:]).Draft(e.Large)
+		p.Bytes = len(p.bytes.Bytes)
 		p.Letters = append(p.Letters, Letter{d, Reason(d.Extra.Count), d.Extra.At})
 		p.taken, p.end = p.taken.Add(e.Seq), e.Seq+1
 	}
@@ -179,9 +188,10 @@ func (p *Parcel) Finish(keep []Letter, due *flush.List) {
 	if p.epoch == q.epoch {
 		p.finishLocked(keep, due)
 	}
-	for _, letter := range p.Letters {
-		if letter.Large != nil {
-			letter.Large.Release()
+	p.bytes.Release()
+	for i := range p.Letters {
+		if large := p.Letters[i].Large; large != nil {
+			large.Release()
 		}
 	}
 }

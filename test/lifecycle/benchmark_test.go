@@ -147,8 +147,13 @@ func BenchmarkDurable(b *testing.B) {
 	}
 }
 
-// BenchmarkDeadLetters moves a backlog of persistent 1 KiB messages to another queue.
+// BenchmarkDeadLetters moves a backlog of persistent messages to another queue.
 func BenchmarkDeadLetters(b *testing.B) {
+	b.Run("16B", func(b *testing.B) { benchmarkDeadLetters(b, smallBodyBytes) })
+	b.Run("1KiB", func(b *testing.B) { benchmarkDeadLetters(b, workBodyBytes) })
+}
+
+func benchmarkDeadLetters(b *testing.B, bodyBytes int) {
 	count := scaled(1_000_000)
 	for _, label := range labels {
 		b.Run("rejected/"+label, func(b *testing.B) {
@@ -156,7 +161,7 @@ func BenchmarkDeadLetters(b *testing.B) {
 				c := connect(b, harness.Start(b), label)
 				dead := c.queue()
 				q := c.queue(deadLettersTo(dead))
-				timed(b, publisher(b, c.broker, queueLoad(q, count, workBodyBytes)))
+				timed(b, publisher(b, c.broker, queueLoad(q, count, bodyBytes)))
 				reject := receiver(b, c.broker, intake{queue: q, count: count, reject: true})
 				began := time.Now()
 				timed(b, reject)
@@ -169,11 +174,11 @@ func BenchmarkDeadLetters(b *testing.B) {
 				dead := c.queue()
 				q, trial := c.queue(deadLettersTo(dead)), c.queue()
 				// All expire at one moment, which a trial puts well after the last publish.
-				tenth := timed(b, publisher(b, c.broker, queueLoad(trial, count/10, workBodyBytes)))
+				tenth := timed(b, publisher(b, c.broker, queueLoad(trial, count/10, bodyBytes)))
 				_, err := c.QueueDelete(trial, false, false, false)
 				must(b, err)
 				deadline := time.Now().Add(2*time.Second + 30*tenth)
-				timed(b, publisher(b, c.broker, queueLoad(q, count, workBodyBytes).withExpirations(deadline.Sub)))
+				timed(b, publisher(b, c.broker, queueLoad(q, count, bodyBytes).withExpirations(deadline.Sub)))
 				if time.Now().After(deadline) {
 					b.Fatal("messages began to expire before the last was published")
 				}
