@@ -26,7 +26,7 @@ linters:
     #
     #   cli > the root package > amqp > broker > catalog, shard > store > journal > wal > vfs
     #
-    # with route under catalog, and config, flush, memory and wire as leaves. Tests
+    # with route under catalog, and config, flush, memory, password and wire as leaves. Tests
     # are exempt, since they may assemble a broker around the part under test.
     depguard:
       rules:
@@ -70,6 +70,6 @@ linters:
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}
         leaves:
-          files: ["!$test", "**/internal/{config,flush,memory,vfs,wire}/**"]
+          files: ["!$test", "**/internal/{config,flush,memory,password,vfs,wire}/**"]
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}
