@@ -37,7 +37,7 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 		return nil, errors.New("no data directory is set")
 	}
 	options := broker.OptionsFor(cfg.DataDir, cfg.MemoryBytes, logger)
-	options.ConsumerTimeout = cfg.ConsumerTimeout
+	options.ConsumerTimeout, options.MaxMessageBytes = cfg.ConsumerTimeout, cfg.MaxMessageBytes
 	b, err := broker.Open(options)
 	if err != nil {
 		return nil, err
@@ -49,6 +49,7 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 		FrameMax:         cfg.FrameMax,
 		HandshakeTimeout: cfg.HandshakeTimeout,
 		ConnectionsMax:   connectionsMax(),
+		ParkedBytes:      cfg.MemoryBytes / 8,
 		Version:          Version(),
 		Logger:           logger,
 	})

@@ -3,6 +3,7 @@ package amqp
 import (
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/shard"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
@@ -13,14 +14,18 @@ type channel struct {
 	number  uint16
 	inBatch bool // it is in connection.touched
 
-	lastQueue   string // what an empty queue name stands for
-	publishing  *publishing
-	confirming  bool
-	transaction *transaction
-
-	prefetch      int // for new consumers
+	lastQueue     string // what an empty queue name stands for
+	publishing    *publishing
 	window        shard.Window
 	windowChanged bool
+	acks          int // in the batch
+	meter         stats.Meter
+
+	// The reader changes these under output.mu.
+	prefetch      int // for new consumers
+	confirming    bool
+	unconfirmable int64 // messages from before that
+	transaction   *transaction
 
 	// Guarded by output.mu. Only the reader changes closed.
 	closed        bool
@@ -63,27 +68,11 @@ func (ch *channel) handleFrame(f *wire.Frame) (wire.MethodID, error) {
 	}
 
 	// These come in runs and join the batch of the read.
-	switch id {
-	case wire.IDBasicPublish:
+	if id == wire.IDBasicPublish {
 		return id, ch.beginMessage(args)
-	case wire.IDBasicAck:
-		var m wire.BasicAck
-		if err := m.Decode(args); err != nil {
-			return id, err
-		}
-		return id, ch.settleTag(m.DeliveryTag, m.Multiple, shard.Accepted)
-	case wire.IDBasicNack:
-		var m wire.BasicNack
-		if err := m.Decode(args); err != nil {
-			return id, err
-		}
-		return id, ch.settleTag(m.DeliveryTag, m.Multiple, refusal(m.Requeue, shard.Returned))
-	case wire.IDBasicReject:
-		var m wire.BasicReject
-		if err := m.Decode(args); err != nil {
-			return id, err
-		}
-		return id, ch.settleTag(m.DeliveryTag, false, refusal(m.Requeue, shard.Failed))
+	}
+	if settlement, err := ch.handleSettlement(id, args); settlement {
+		return id, err
 	}
 
 	// The others must see its effects.
@@ -221,11 +210,8 @@ func (ch *channel) abandon() {
 	}
 	if ch.transaction != nil {
 		_ = ch.rollback() // it fails only without a transaction
-		ch.transaction = nil
 	}
-	ch.out.mu.Lock()
-	ch.closed = true
-	ch.out.mu.Unlock()
+	ch.show(func() { ch.closed, ch.transaction = true, nil })
 	if ch.server.isClosing() {
 		ch.requeueAll(shard.Released)
 	} else {
@@ -235,7 +221,8 @@ func (ch *channel) abandon() {
 
 // forget frees the channel's number.
 func (ch *channel) forget() {
-	delete(ch.channels, ch.number)
+	ch.show(func() { delete(ch.channels, ch.number) })
+	ch.session.CloseChannels(1)
 	ch.recent = nil
 }
 

@@ -48,29 +48,48 @@ func (c *connection) drop(reason string, details ...any) {
 func (c *connection) setDeadline(at time.Time) {
 	c.deadlines.Lock()
 	defer c.deadlines.Unlock()
-	if c.phase > running || !c.server.isClosing() {
+	if c.leaving = c.phase > running; c.leaving || c.closeReason.Load() == nil {
 		_ = c.socket.SetDeadline(at) // a broken socket fails its next read
 	}
 }
 
-// interrupt makes the reader notice that the server is closing. Any goroutine
-// may call it.
-func (c *connection) interrupt() {
+// Nudge implements broker.Client. It makes the reader look around.
+func (c *connection) Nudge() {
+	select {
+	case c.nudges <- struct{}{}:
+	default:
+	}
 	c.deadlines.Lock()
 	defer c.deadlines.Unlock()
-	_ = c.socket.SetReadDeadline(time.Now())
-	_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+	if c.leaving {
+		return
+	}
+	if _ = c.socket.SetReadDeadline(time.Now()); c.closeReason.Load() != nil {
+		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+	}
 }
 
-// shutDown closes the connection with 320, after the confirms that are owed.
-// Messages and acks that the client sent before it heard are still taken.
-func (c *connection) shutDown() {
+// Close implements broker.Client.
+func (c *connection) Close(reason *wire.Error) {
+	c.closeReason.CompareAndSwap(nil, reason)
+	c.Nudge()
+}
+
+// shutDown closes the connection, after the confirms that are owed. Messages and
+// acks that the client sent before it heard are still taken, if it may send them.
+func (c *connection) shutDown(reason *wire.Error) {
+	if c.unpark(); c.phase != running {
+		return
+	}
+	if !c.server.isClosing() {
+		c.server.options.Logger.Info("closing a connection", c.logAttrs("reply", reason.Text())...)
+	}
 	c.phase = draining
 	for _, ch := range c.channels {
 		ch.cancelAll()
 	}
 	_ = c.session.Sync() // a failure is told by nacks
-	method := closeMethod(wire.Errorf(wire.ConnectionForced, "broker forced connection closure with reason 'shutdown'"), 0)
+	method := closeMethod(reason, 0)
 	c.out.sendLast(&method)
 	c.setDeadline(time.Now().Add(closeTimeout))
 }
@@ -78,7 +97,8 @@ func (c *connection) shutDown() {
 // release lets go of all that the connection holds in the broker.
 func (c *connection) release() {
 	c.closeChannels(slices.Collect(maps.Values(c.channels))...)
-	clear(c.channels)
+	c.show(func() { clear(c.channels) })
+	c.dropParked()
 	c.recent = nil
 	if c.session != nil {
 		c.session.Close()

@@ -5,11 +5,13 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/shard"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
@@ -36,8 +38,13 @@ type connection struct {
 	pulse  pulse
 	due    flush.List
 
-	// deadlines keeps the reader from undoing an interruption.
-	deadlines sync.Mutex
+	// deadlines keeps the reader from undoing an interruption, and guards leaving.
+	deadlines   sync.Mutex
+	leaving     bool                       // the deadlines are those of a close
+	closeReason atomic.Pointer[wire.Error] // from another goroutine
+	nudges      chan struct{}
+	blocked     atomic.Bool
+	info        broker.ClientInfo // fixed once the session is connected
 
 	phase      phase
 	client     clientTraits
@@ -45,7 +52,8 @@ type connection struct {
 	session    *broker.Session
 	frameMax   int
 	channelMax int
-	channels   map[uint16]*channel
+	channels   map[uint16]*channel // changed under output.mu
+	parked     parking
 	recent     *channel // the last one looked up
 
 	// The work of the current read.
@@ -57,7 +65,7 @@ type connection struct {
 }
 
 func newConnection(s *Server, socket net.Conn) *connection {
-	c := &connection{server: s, socket: socket, frameMax: int(s.options.FrameMax), channels: map[uint16]*channel{}}
+	c := &connection{server: s, socket: socket, frameMax: int(s.options.FrameMax), channels: map[uint16]*channel{}, nudges: make(chan struct{}, 1)}
 	raw := rawSocketOf(socket)
 	c.in.init(socket, raw, c.frameMax)
 	c.out.init(socket, raw, s.options.Logger)
@@ -76,9 +84,12 @@ func (c *connection) run() {
 			continue
 		}
 		c.pulse.beginWork()
-		used := c.handleInput(c.in.bytes())
+		used := c.handleInput(c.in.bytes(), c.phase == running && (c.parked.frames != nil || c.server.broker.Blocked()))
 		c.endBatch()
 		c.in.consume(used)
+		if c.out.meter.Add(stats.BytesIn, used); c.parked.frames != nil {
+			c.attendParked()
+		}
 		if c.published && c.session != nil {
 			c.published = false
 			c.session.Admit()
@@ -105,7 +116,14 @@ func (c *connection) readFailed(err error) {
 	timedOut := errors.Is(err, os.ErrDeadlineExceeded)
 	switch {
 	case c.phase == running && timedOut:
-		c.shutDown()
+		c.setDeadline(time.Time{}) // first, so that no later nudge is missed
+		if reason := c.closeReason.Load(); reason != nil {
+			c.shutDown(reason)
+		} else if c.parked.frames != nil {
+			c.pulse.beginWork()
+			c.attendParked()
+			c.pulse.endWork()
+		}
 		return
 	case c.phase == running && c.pulse.stopped():
 		log.Warn("closed a connection that missed its heartbeats", c.logAttrs()...)
@@ -115,11 +133,14 @@ func (c *connection) readFailed(err error) {
 		log.Warn("closed a connection that did not finish its handshake in time",
 			c.logAttrs("handshake_timeout", c.server.options.HandshakeTimeout)...)
 	}
+	if c.phase == running && c.parked.frames != nil {
+		c.outlastAlarm()
+	}
 	c.phase = finished
 }
 
 // handleInput handles the whole frames in data, and returns the bytes used.
-func (c *connection) handleInput(data []byte) (used int) {
+func (c *connection) handleInput(data []byte, parking bool) (used int) {
 	if c.phase == awaitingHeader {
 		if len(data) < len(wire.ProtocolHeader) {
 			return 0
@@ -139,8 +160,9 @@ func (c *connection) handleInput(data []byte) (used int) {
 		if n == 0 {
 			break
 		}
-		used += n
-		c.handleFrame(&frame)
+		if used += n; !parking || c.phase != running || !c.park(&frame, data[used-n:used]) {
+			c.handleFrame(&frame)
+		}
 	}
 	if c.phase >= lost {
 		return len(data)
@@ -226,7 +248,12 @@ func (c *connection) openChannel(number uint16) {
 			len(c.channels), c.channelMax), 0)
 		return
 	}
-	c.channels[number] = &channel{connection: c, number: number}
+	ch := &channel{connection: c, number: number}
+	if err := c.session.OpenChannel(&ch.meter); err != nil {
+		c.fail(err, wire.IDChannelOpen)
+		return
+	}
+	c.show(func() { c.channels[number] = ch })
 	c.out.send(number, &wire.ChannelOpenOk{}, &c.due)
 }
 
@@ -241,7 +268,8 @@ func (c *connection) endBatch() {
 	}
 	c.settle()
 	for i, ch := range c.touched {
-		ch.inBatch, c.touched[i] = false, nil
+		ch.meter.Add(stats.Ack, ch.acks)
+		ch.inBatch, ch.acks, c.touched[i] = false, 0, nil
 		ch.resumeWindow()
 	}
 	c.touched = c.touched[:0]

@@ -8,13 +8,14 @@ import (
 	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/shard"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
 // A subscription is a consumer on a channel, and its queue's sink.
 type subscription struct {
-	broker.Subscription
+	*broker.Subscription
 	channel *channel
 	tag     string
 	noAck   bool
@@ -34,7 +35,7 @@ func (ch *channel) setQos(m *wire.BasicQos) error {
 		ch.window.SetLimit(int(m.PrefetchCount))
 	} else {
 		ch.window.SetLimit(0)
-		ch.prefetch = int(m.PrefetchCount)
+		ch.show(func() { ch.prefetch = int(m.PrefetchCount) })
 	}
 	for _, sub := range ch.allSubscriptions() {
 		if !m.Global && ch.client.livePrefetch {
@@ -80,10 +81,11 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 		return wire.Errorf(wire.NotAllowed, "attempt to reuse consumer tag '%s'", sub.tag)
 	}
 	options := shard.ConsumerOptions{Sink: sub, NoAck: m.NoAck, Exclusive: m.Exclusive, Prefetch: ch.prefetch, Window: &ch.window}
+	spec := broker.ConsumerSpec{Queue: queue, Channel: ch.number, Tag: sub.tag, Arguments: m.Arguments}
 	if queue == broker.ReplyTo {
-		sub.Subscription, err = ch.publisher().ConsumeReplies(options)
+		sub.Subscription, err = ch.publisher().ConsumeReplies(spec, options)
 	} else {
-		sub.Subscription, err = ch.session.Consume(queue, options, m.Arguments)
+		sub.Subscription, err = ch.session.Consume(spec, options)
 	}
 	if err != nil {
 		return err
@@ -152,6 +154,7 @@ func (sub *subscription) Deliver(from *shard.Consumer, entries []store.Entry, du
 	for i := range entries {
 		size += contentBytes(len(sub.tag) + len(entries[i].Message))
 	}
+	shard.CountDeliveries(&ch.meter, stats.Deliver, sub.noAck, entries)
 	method := wire.BasicDeliver{ConsumerTag: sub.tag}
 
 	o := &ch.out
@@ -214,6 +217,7 @@ func (ch *channel) get(m *wire.BasicGet) error {
 		return err
 	}
 	found, err := ch.session.Get(queue, m.NoAck, func(from *shard.Consumer, e *store.Entry, left int) {
+		shard.CountDeliveries(&ch.meter, stats.Get, m.NoAck, []store.Entry{*e})
 		exchange, key, properties, body := e.Message.Parts()
 		if e.Deliveries > 0 {
 			properties = broker.WithDeliveryCount(properties, e.Deliveries)
@@ -229,5 +233,8 @@ func (ch *channel) get(m *wire.BasicGet) error {
 		o.closeLocked(o.appendContentLocked(b, ch.number, properties, body, e.Large))
 		ch.due.Add(o)
 	})
+	if err == nil && !found {
+		ch.meter.Add(stats.GetEmpty, 1)
+	}
 	return ch.answer(err, &wire.BasicGetEmpty{}, found)
 }

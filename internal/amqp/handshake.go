@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"bytes"
+	"context"
 	"net"
 	"runtime"
 	"time"
@@ -11,7 +12,8 @@ import (
 
 // clientTraits are what a client said of itself that changes how it is served.
 type clientTraits struct {
-	cancelNotify bool
+	cancelNotify  bool
+	blockedNotify bool
 
 	// kombu, whose client is py-amqp, takes any server but RabbitMQ to apply a
 	// later per-consumer prefetch to the consumers already running. A Celery
@@ -85,7 +87,9 @@ func (c *connection) logIn(m *wire.ConnectionStartOk) {
 		c.drop("its login is malformed, or its mechanism is not offered", "mechanism", m.Mechanism)
 		return
 	}
-	user, err := c.server.broker.Login(name, password, isLoopback(c.socket.RemoteAddr()))
+	ctx, cancel := context.WithTimeout(context.Background(), c.server.options.HandshakeTimeout)
+	defer cancel()
+	user, err := c.server.broker.Login(ctx, name, password, isLoopback(c.socket.RemoteAddr()))
 	if err != nil {
 		c.server.options.Logger.Warn("login refused", "peer", c.socket.RemoteAddr().String(), "user", name[:min(len(name), 255)], "cause", err)
 		if !capable(m.ClientProperties, "authentication_failure_close") {
@@ -97,10 +101,11 @@ func (c *connection) logIn(m *wire.ConnectionStartOk) {
 		return
 	}
 	product, _ := m.ClientProperties.Get("product")
-	c.user = user
+	c.user, c.info.Mechanism, c.info.Properties = user, m.Mechanism, bytes.Clone(m.ClientProperties)
 	c.client = clientTraits{
-		cancelNotify: capable(m.ClientProperties, "consumer_cancel_notify"),
-		livePrefetch: string(product.Data) == "py-amqp",
+		cancelNotify:  capable(m.ClientProperties, "consumer_cancel_notify"),
+		blockedNotify: capable(m.ClientProperties, "connection.blocked"),
+		livePrefetch:  string(product.Data) == "py-amqp",
 	}
 	o := &c.server.options
 	c.out.send(0, &wire.ConnectionTune{ChannelMax: o.ChannelMax, FrameMax: o.FrameMax, Heartbeat: uint16(o.Heartbeat / time.Second)}, &c.due)
@@ -151,7 +156,8 @@ func (c *connection) tune(m *wire.ConnectionTuneOk) error {
 	}
 	c.frameMax, c.channelMax = int(m.FrameMax), int(m.ChannelMax)
 	c.out.frameMax = c.frameMax // nobody else has the output yet
-	c.pulse.start(c, time.Duration(m.Heartbeat)*time.Second)
+	c.info.FrameMax, c.info.ChannelMax, c.info.Heartbeat = c.frameMax, c.channelMax, time.Duration(m.Heartbeat)*time.Second
+	c.pulse.start(c, c.info.Heartbeat)
 	c.phase = awaitingOpen
 	return nil
 }
@@ -160,8 +166,14 @@ func (c *connection) open(m *wire.ConnectionOpen) (err error) {
 	if c.session, err = c.server.broker.NewSession(c.user, m.VirtualHost, &c.due); err != nil {
 		return err
 	}
+	c.info.Protocol, c.info.Peer, c.info.Local, c.info.ConnectedAt = "AMQP 0-9-1", c.socket.RemoteAddr(), c.socket.LocalAddr(), time.Now()
+	c.info.Name = c.info.Peer.String() + " -> " + c.info.Local.String()
+	c.show(func() { c.out.meter = &c.session.Meter })
+	c.setDeadline(time.Time{}) // before anyone can nudge
+	if err := c.session.Connect(c); err != nil {
+		return err
+	}
 	c.phase = running
-	c.setDeadline(time.Time{})
 	c.out.send(0, &wire.ConnectionOpenOk{}, &c.due)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/memory"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/wire"
 )
@@ -53,6 +54,7 @@ type output struct {
 	halfClose  bool           // shut the socket for writing once all is written
 	active     bool           // something was added since wasIdle
 	stalled    []*subscription
+	meter      *stats.Meter // nil before there is a session; only the reader changes it
 }
 
 func (o *output) init(socket net.Conn, raw *rawSocket, logger *slog.Logger) {

@@ -3,12 +3,13 @@ package amqp
 import (
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
 func (ch *channel) startPublishing() *publishing {
 	if ch.publishing == nil {
-		ch.publishing = &publishing{publisher: ch.session.NewPublisher(), expects: wire.FrameMethod}
+		ch.publishing = &publishing{publisher: ch.session.NewPublisher(&ch.meter), expects: wire.FrameMethod}
 	}
 	return ch.publishing
 }
@@ -115,7 +116,7 @@ func (ch *channel) selectConfirms() error {
 		return wire.Errorf(wire.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
 	if !ch.confirming {
-		ch.confirming = true
+		ch.show(func() { ch.confirming, ch.unconfirmable = true, ch.meter.Count(stats.Publish) })
 		ch.publisher().ConfirmTo((*confirmer)(ch))
 	}
 	return nil
@@ -128,6 +129,8 @@ func (ch *confirmer) Confirm(first, last uint64, ok bool, due *flush.List) {
 	o := &ch.out
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	ch.meter.Add(stats.Confirm, int(last-first+1))
+	o.meter.Add(stats.Confirm, int(last-first+1))
 	switch {
 	case ch.closed:
 	case ok:

@@ -17,9 +17,11 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kancilmq/kancil/internal/broker"
+	"github.com/kancilmq/kancil/internal/wire"
 )
 
 // Options are the limits of a server.
@@ -30,17 +32,19 @@ type Options struct {
 	FrameMax         uint32
 	HandshakeTimeout time.Duration
 	ConnectionsMax   int    // those in their handshake included
+	ParkedBytes      int64  // that blocked connections together are read on for
 	Version          string // announced to clients
 	Logger           *slog.Logger
 }
 
 // A Server serves one broker on any number of listeners.
 type Server struct {
-	broker   *broker.Broker
-	options  Options
-	greeting []byte // connection.start
-	workers  sync.WaitGroup
-	closing  chan struct{}
+	broker      *broker.Broker
+	options     Options
+	greeting    []byte // connection.start
+	workers     sync.WaitGroup
+	closing     chan struct{}
+	parkedBytes atomic.Int64
 
 	mu          sync.Mutex // guards the rest, and the closing of closing
 	listeners   []net.Listener
@@ -133,7 +137,7 @@ func (s *Server) Close() {
 		_ = listener.Close() // it has nothing to lose
 	}
 	for c := range s.connections {
-		c.interrupt()
+		c.Close(wire.Errorf(wire.ConnectionForced, "broker forced connection closure with reason 'shutdown'"))
 	}
 	s.mu.Unlock()
 	s.workers.Wait()

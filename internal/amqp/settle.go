@@ -17,7 +17,30 @@ func refusal(requeue bool, requeued shard.Outcome) shard.Outcome {
 	return shard.Rejected
 }
 
-// settleTag handles an ack, a nack or a reject.
+// handleSettlement handles a method if it is an ack, a nack or a reject.
+func (ch *channel) handleSettlement(id wire.MethodID, args []byte) (settlement bool, err error) {
+	switch id {
+	case wire.IDBasicAck:
+		var m wire.BasicAck
+		if err = m.Decode(args); err == nil {
+			err = ch.settleTag(m.DeliveryTag, m.Multiple, shard.Accepted)
+		}
+	case wire.IDBasicNack:
+		var m wire.BasicNack
+		if err = m.Decode(args); err == nil {
+			err = ch.settleTag(m.DeliveryTag, m.Multiple, refusal(m.Requeue, shard.Returned))
+		}
+	case wire.IDBasicReject:
+		var m wire.BasicReject
+		if err = m.Decode(args); err == nil {
+			err = ch.settleTag(m.DeliveryTag, false, refusal(m.Requeue, shard.Failed))
+		}
+	default:
+		return false, nil
+	}
+	return true, err
+}
+
 func (ch *channel) settleTag(tag uint64, multiple bool, outcome shard.Outcome) error {
 	ch.out.mu.Lock()
 	span, ok := ch.unacked.span(tag, multiple)
@@ -64,7 +87,9 @@ func (ch *channel) addSettlement(d delivery, outcome shard.Outcome) {
 		n++
 	}
 	s := &ch.settlements[n-1]
-	s.Messages = s.Messages.Add(d.seq)
+	if s.Messages = s.Messages.Add(d.seq); outcome == shard.Accepted {
+		ch.acks++
+	}
 }
 
 // backlog is a connection as its session sees it while there are settlements.

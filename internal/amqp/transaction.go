@@ -24,7 +24,8 @@ func (ch *channel) selectTransactions() error {
 		return wire.Errorf(wire.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
 	if ch.transaction == nil {
-		ch.transaction = &transaction{Transaction: ch.publisher().NewTransaction()}
+		t := &transaction{Transaction: ch.publisher().NewTransaction()}
+		ch.show(func() { ch.transaction = t })
 	}
 	return nil
 }

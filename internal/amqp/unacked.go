@@ -25,6 +25,8 @@ type unacked struct {
 
 func (u *unacked) add(d delivery) { u.deliveries = append(u.deliveries, d) }
 
+func (u *unacked) len() int { return len(u.deliveries) - u.gaps }
+
 func compareTag(d delivery, tag uint64) int { return cmp.Compare(d.tag, tag) }
 
 // span returns the deliveries that a settlement means, gaps among them. It

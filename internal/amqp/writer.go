@@ -3,6 +3,7 @@ package amqp
 import (
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/memory"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
@@ -21,6 +22,7 @@ func (o *output) Flush() {
 		o.mu.Lock()
 		o.writing = false
 		o.bytes -= len(frames.Bytes) - len(rest)
+		o.meter.Add(stats.BytesOut, len(frames.Bytes)-len(rest))
 		if frames.Bytes = rest; len(rest) > 0 {
 			o.segments = append([]segment{{frames: frames}}, o.segments...)
 		} else {
@@ -67,6 +69,9 @@ func (o *output) write() {
 		o.mu.Unlock()
 		err := o.writeSegment(s)
 		o.mu.Lock()
+		if o.meter.Add(stats.BytesOut, s.size); s.frames != nil {
+			o.meter.Add(stats.BytesOut, len(s.frames.Bytes))
+		}
 		o.releaseLocked(s)
 		if err != nil {
 			o.discardLocked()

@@ -8,10 +8,10 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -21,42 +21,11 @@ import (
 
 	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/journal"
+	"github.com/kancilmq/kancil/internal/password"
 	"github.com/kancilmq/kancil/internal/shard"
-	"github.com/kancilmq/kancil/internal/store"
-	"github.com/kancilmq/kancil/internal/vfs"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wal"
 )
-
-// Options are what a broker is opened with. Begin with OptionsFor.
-type Options struct {
-	FS      vfs.FS
-	DataDir string
-	Logger  *slog.Logger
-
-	// TransactionBytes bounds the uncommitted messages of all sessions, apart
-	// from large bodies, which are in the store.
-	TransactionBytes int
-	// ConsumerTimeout is for consumers that have none of their own; 0 is none.
-	ConsumerTimeout time.Duration
-
-	Catalog      catalog.Options
-	CatalogFiles wal.Options
-	Store        store.Options
-	StoreFiles   wal.Options
-}
-
-// OptionsFor returns the options for a directory on disk and a memory budget.
-func OptionsFor(dataDir string, budgetBytes int64, logger *slog.Logger) Options {
-	return Options{
-		FS:               vfs.OS,
-		DataDir:          dataDir,
-		Logger:           logger,
-		TransactionBytes: int(min(budgetBytes/4, 1<<30)),
-		Catalog:          catalog.Options{CheckpointBytes: 2 << 20},
-		CatalogFiles:     wal.Options{FileBytes: 1 << 20, SpareFiles: 2},
-		Store:            store.OptionsFor(budgetBytes, logger),
-	}
-}
 
 // A Broker is one node's definitions and messages.
 type Broker struct {
@@ -66,6 +35,13 @@ type Broker struct {
 	shard   *shard.Shard
 	queues  *xsync.Map[catalog.QueueID, *queue]
 	notices notices
+	rulesMu sync.Mutex // so that the last change to a queue's rules is applied last
+
+	passwords   *password.Verifier
+	connections connections
+	alarm       alarm
+	sampler     *stats.Sampler
+	syncs       stats.Histogram
 
 	outgoing *worklist[*queue]         // have letters
 	expired  *worklist[*catalog.Queue] // have deleted themselves
@@ -74,7 +50,8 @@ type Broker struct {
 	transactionBytes atomic.Int64
 	lastSession      atomic.Uint64
 	stopping         atomic.Bool
-	closing          chan struct{}
+	lifetime         context.Context
+	end              context.CancelFunc
 	failed           chan struct{}
 	workers          sync.WaitGroup
 }
@@ -86,21 +63,26 @@ func Open(options Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		options:  options,
-		lock:     lock,
-		queues:   xsync.NewMap[catalog.QueueID, *queue](),
-		notices:  notices{logger: options.Logger},
-		outgoing: newWorklist[*queue](),
-		expired:  newWorklist[*catalog.Queue](),
-		eventful: newWorklist[*queue](),
-		closing:  make(chan struct{}),
-		failed:   make(chan struct{}),
+		options:     options,
+		lock:        lock,
+		queues:      xsync.NewMap[catalog.QueueID, *queue](),
+		notices:     notices{logger: options.Logger},
+		outgoing:    newWorklist[*queue](),
+		expired:     newWorklist[*catalog.Queue](),
+		eventful:    newWorklist[*queue](),
+		passwords:   password.NewVerifier(),
+		connections: connections{all: map[*Session]struct{}{}, counts: map[catalog.Limit]int{}},
+		sampler:     stats.NewSampler(options.HistoryBytes),
+		failed:      make(chan struct{}),
 	}
+	b.lifetime, b.end = context.WithCancel(context.Background())
+	b.options.Catalog.Sampler, b.options.Catalog.Logger, b.options.StoreFiles.Committed = b.sampler, options.Logger, b.syncs.Observe
 	if err := b.recover(); err != nil {
 		_ = b.Close() // err says more
 		return nil, fmt.Errorf("data directory %q: %w", options.DataDir, err)
 	}
-	b.workers.Go(b.watch)
+	firstPause := b.checkDisk()
+	b.workers.Go(func() { b.watch(firstPause) })
 	return b, nil
 }
 
@@ -138,6 +120,9 @@ func (b *Broker) recover() (err error) {
 	b.outgoing.start(newForwarder(b).forward)
 	b.expired.start(b.finishExpiries)
 	b.eventful.start(b.report)
+	if err := o.Provision(b); err != nil {
+		return err
+	}
 	b.shard.Start()
 	for definition := range b.catalog.Queues() {
 		if q := b.queue(definition); q != nil && q.Status().Deleted {
@@ -149,15 +134,34 @@ func (b *Broker) recover() (err error) {
 	return nil
 }
 
-func (b *Broker) watch() {
-	select {
-	case <-b.closing:
+func (b *Broker) watch(firstPause time.Duration) {
+	disk, samples := time.NewTimer(firstPause), time.NewTicker(stats.SamplePeriod)
+	defer disk.Stop()
+	defer samples.Stop()
+	for {
+		select {
+		case <-disk.C:
+			disk.Reset(b.checkDisk())
+			continue
+		case <-samples.C:
+			b.sampler.Sample()
+			continue
+		case <-b.lifetime.Done():
+			return
+		case <-b.catalog.Failed():
+		case <-b.shard.Failed():
+		}
+		close(b.failed)
 		return
-	case <-b.catalog.Failed():
-	case <-b.shard.Failed():
 	}
-	close(b.failed)
 }
+
+// Catalog returns the definitions, for operators. Queues are deleted, and all
+// that needs a user's permission is done, through a Session.
+func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
+
+// Syncs returns the times that writing and syncing a batch of messages took.
+func (b *Broker) Syncs() *stats.Histogram { return &b.syncs }
 
 // Failed is closed if storage has failed, after which nothing durable is
 // confirmed. Close returns the cause.
@@ -169,7 +173,7 @@ func (b *Broker) BeginShutdown() { b.stopping.Store(true) }
 
 // Close commits everything and unlocks the directory. All sessions must be closed.
 func (b *Broker) Close() error {
-	close(b.closing)
+	b.end()
 	b.workers.Wait()
 	b.expired.stop() // first, since it waits for letters to be carried
 	b.outgoing.stop()

@@ -12,7 +12,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/store"
@@ -52,16 +51,16 @@ type client struct {
 }
 
 func openClient(t *testing.T, disk *vfs.Mem, options Options) (*client, error) {
-	options.FS = disk
+	options.FS, options.FreeBytes = disk, func(string) (int64, error) { return 1 << 40, nil }
 	b, err := Open(options)
 	if err != nil {
 		return nil, err
 	}
 	c := &client{t: t, disk: disk, options: options}
-	if c.Session, err = b.NewSession(User{guestName}, catalog.DefaultVHost, &c.due); err != nil {
+	if c.Session, err = b.NewSession(User{name: guest}, "/", &c.due); err != nil {
 		t.Fatal(err)
 	}
-	c.publisher = c.NewPublisher()
+	c.publisher = c.NewPublisher(nil)
 	c.publisher.ConfirmTo(c)
 	return c, nil
 }
@@ -222,7 +221,7 @@ func (c *client) settle(outcome shard.Outcome, messages ...*received) {
 
 // An inbox is a sink with unlimited room.
 type inbox struct {
-	Subscription
+	*Subscription
 	mu       sync.Mutex
 	messages []*received
 	ended    error
@@ -231,7 +230,7 @@ type inbox struct {
 func (c *client) consume(queue string, options shard.ConsumerOptions, arguments wire.Table) (in *inbox, err error) {
 	in = &inbox{}
 	options.Sink = in
-	if in.Subscription, err = c.Consume(queue, options, arguments); err == nil {
+	if in.Subscription, err = c.Consume(ConsumerSpec{Queue: queue, Arguments: arguments}, options); err == nil {
 		in.Resume(&c.due)
 	}
 	return in, err

@@ -26,11 +26,19 @@ const (
 	LetterRefused
 	LetterCycled
 	LetterKept
-
-	eventKinds
 )
 
-var eventReports = [eventKinds]struct {
+// Why messages were dead-lettered, whatever then became of them.
+const (
+	DeadRejected = LetterKept + 1 + iota
+	DeadExpired
+	DeadOverflowed
+	DeadPoisoned
+
+	EventKinds // their number
+)
+
+var eventReports = [EventKinds]struct {
 	level slog.Level
 	text  string
 }{
@@ -47,8 +55,8 @@ var eventReports = [eventKinds]struct {
 // events counts a queue's events. Most queues never have any, so it is made with the first.
 type events struct {
 	mu       sync.Mutex
-	counts   [eventKinds]uint64
-	reported [eventKinds]uint64
+	counts   [EventKinds]uint64
+	reported [EventKinds]uint64
 	cause    error // of the last Unreadable
 	listed   bool  // the queue waits to be reported
 }
@@ -63,7 +71,7 @@ func (q *queue) count(event Event, n int, cause error) {
 	if e.counts[event] += uint64(n); cause != nil {
 		e.cause = cause
 	}
-	if !e.listed {
+	if !e.listed && eventReports[event].text != "" {
 		e.listed = true
 		q.broker.eventful.add(q)
 	}
@@ -101,7 +109,7 @@ func (q *queue) report() {
 		where = slog.String("exchange", x.Name)
 	}
 	for event, r := range eventReports {
-		if counts[event] == reported[event] {
+		if counts[event] == reported[event] || r.text == "" {
 			continue
 		}
 		attrs := []slog.Attr{slog.String("vhost", q.definition.VHost().Name()), where,

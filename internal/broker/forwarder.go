@@ -163,8 +163,11 @@ func names(list wire.Value, q *catalog.Queue) bool {
 
 // undelivered returns the letters of a parcel that are to be tried again.
 func (f *forwarder) undelivered(c carried, safe bool) (keep []shard.Letter) {
-	var counts [eventKinds]int
+	var counts [EventKinds]int
 	for i, targets := range c.targets {
+		if reason := c.Letters[i].Reason; !c.Retried && reason != shard.Relayed {
+			counts[DeadRejected+Event(reason-shard.Refused)]++
+		}
 		refusers := f.refusers[c.first+uint64(i)]
 		insisting := c.DeadLetter.AtLeastOnce
 		event := LetterUnroutable

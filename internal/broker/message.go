@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 
 	"github.com/kancilmq/kancil/internal/settings"
@@ -32,7 +33,7 @@ func refuse(format string, args ...any) error {
 
 // checkProperties applies RabbitMQ's rules to the properties that it reads.
 func (s *Session) checkProperties(p *wire.Properties) error {
-	if user, ok := p.UserID(); ok && string(user) != s.user.name {
+	if user, ok := p.UserID(); ok && string(user) != s.user.name && !s.user.owner && !slices.Contains(s.broker.Tags(s.user), "impersonator") {
 		return refuse("user_id property set to '%s' but authenticated user was '%s'", user, s.user.name)
 	}
 	if text, ok := p.Expiration(); ok {

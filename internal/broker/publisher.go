@@ -2,10 +2,12 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 
 	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/settings"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
@@ -20,17 +22,22 @@ type Publisher struct {
 	replies *catalog.Queue // for direct replies, or nil
 	now     int64          // Unix milliseconds, read once between flushes
 
+	meter  *stats.Meter                  // of its channel, or nil
+	counts [stats.DropUnroutable + 1]int // for the exchange, since they were last added to it
+
 	// The last route, which serves while the version lasts.
-	version  uint64
-	exchange *catalog.Exchange
-	key      []byte
-	route    catalog.Route
-	keys     [][]byte
+	version    uint64
+	exchange   *catalog.Exchange
+	limitsKeys bool // by a topic permission
+	key        []byte
+	route      catalog.Route
+	keys       [][]byte
 }
 
-// NewPublisher returns a publisher whose messages are not confirmed.
-func (s *Session) NewPublisher() *Publisher {
-	return &Publisher{session: s, staging: staging{broker: s.broker, due: s.due}}
+// NewPublisher returns a publisher whose messages are not confirmed. They count
+// in a meter too, unless that is nil.
+func (s *Session) NewPublisher(meter *stats.Meter) *Publisher {
+	return &Publisher{session: s, meter: meter, staging: staging{broker: s.broker, due: s.due}}
 }
 
 // ConfirmTo has the messages from here on numbered from 1, and their outcomes
@@ -69,11 +76,24 @@ func (p *Publisher) prepare(m *Message, e *envelope) (rerouted bool, err error) 
 		return false, err
 	}
 	if rerouted = !p.route.KeyOnly || len(p.keys) > 1 || !bytes.Equal(p.key, m.RoutingKey); rerouted {
+		for i := 0; p.limitsKeys && i < len(p.keys); i++ {
+			if err := p.session.allowKey(catalog.Write, p.exchange, p.keys[i]); err != nil {
+				return false, err
+			}
+		}
 		p.route.Find(p.exchange, p.keys, &m.Properties)
 		p.key = append(p.key[:0], m.RoutingKey...)
 		if p.route.Delay > settings.MillisMax {
 			return false, refuse("invalid header '%s': more than %d ms", settings.DelayHeader, int64(settings.MillisMax))
 		}
+	}
+	switch p.counts[stats.Publish]++; {
+	case len(p.route.Queues) > 0:
+		p.counts[stats.Route] += len(p.route.Queues)
+	case m.Mandatory:
+		p.counts[stats.ReturnUnroutable]++
+	default:
+		p.counts[stats.DropUnroutable]++
 	}
 	e.Exchange, e.RoutingKey, e.Properties, e.Body, e.Large = m.Exchange, m.RoutingKey, m.Properties.Raw(), m.Body, m.Large
 	e.Persistent = m.Properties.Persistent()
@@ -88,10 +108,12 @@ func (p *Publisher) prepare(m *Message, e *envelope) (rerouted bool, err error) 
 func (p *Publisher) check(m *Message) (hasBCC bool, err error) {
 	s := p.session
 	if version := s.vhost.Version(); p.exchange == nil || version != p.version || p.exchange.Name != string(m.Exchange) {
+		p.addCounts()
 		p.version, p.route.KeyOnly = version, false
-		if p.exchange, err = s.vhost.Exchange(m.Exchange); err != nil {
+		if p.exchange, err = s.findExchange(m.Exchange); err != nil {
 			return false, err
 		}
+		p.limitsKeys = s.user.Grant(s.vhost).LimitsKeys(p.exchange)
 	}
 	if p.exchange.Internal {
 		return false, wire.Errorf(wire.AccessRefused, "cannot publish to internal %s", p.exchange)
@@ -111,8 +133,32 @@ func (p *Publisher) check(m *Message) (hasBCC bool, err error) {
 	return hasBCC, err
 }
 
+// findExchange finds an exchange that the session may publish to.
+func (s *Session) findExchange(name []byte) (*catalog.Exchange, error) {
+	x, missing := s.vhost.Exchange(name)
+	if missing != nil {
+		return nil, cmp.Or(s.AllowExchange(catalog.Write, string(name)), missing)
+	}
+	if err := s.AllowExchange(catalog.Write, x.Name); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+func (p *Publisher) addCounts() {
+	if p.counts[stats.Publish] == 0 {
+		return
+	}
+	for figure, n := range p.counts {
+		p.exchange.Meter.Add(stats.Figure(figure), n)
+		p.meter.Add(stats.Figure(figure), n)
+	}
+	clear(p.counts[:])
+}
+
 // Flush hands over all that has been published.
 func (p *Publisher) Flush() {
+	p.addCounts()
 	p.staging.flush()
 	p.now = 0
 	if clear(p.keys); cap(p.keys) > spareKeysMax { // they point into the caller's buffer

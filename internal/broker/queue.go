@@ -2,9 +2,7 @@ package broker
 
 import (
 	"errors"
-	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +10,7 @@ import (
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/shard"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/wire"
 )
@@ -21,7 +20,11 @@ type queue struct {
 	*shard.Queue
 	definition *catalog.Queue
 	broker     *Broker
+	declared   atomic.Bool // Queue is set
+	meter      stats.Meter
 	events     atomic.Pointer[events]
+	owner      atomic.Pointer[Session]
+	redrive    atomic.Pointer[redrive] // the latest
 }
 
 // queue returns nil once the deletion is finished.
@@ -36,17 +39,36 @@ type observer Broker
 func (o *observer) QueueAdded(definition *catalog.Queue) {
 	q := &queue{definition: definition, broker: (*Broker)(o)}
 	rules := definition.Settings()
-	options := shard.QueueOptions{AutoDelete: definition.AutoDelete, Listener: (*listener)(q)}
+	options := shard.QueueOptions{AutoDelete: definition.AutoDelete, Listener: (*listener)(q), Meter: &q.meter}
+	if definition.Holds() == nil {
+		q.meter.Init(o.sampler, &definition.VHost().Meter, (*gauge)(q))
+	} else {
+		q.meter.Init(o.sampler, nil, (*gauge)(q))
+	}
 	switch {
 	case !definition.Lasts():
 		options.Keep = store.KeepNone
-	case rules.Label == settings.Quorum || rules.Relay != settings.NoRelay:
+	case rules.Label != settings.Classic || rules.Relay != settings.NoRelay:
 		options.Keep = store.KeepAll
 	default:
 		options.Keep = store.KeepPersistent
 	}
 	q.Queue = o.shard.Declare(shard.QueueID(definition.ID()), options, rules)
+	q.declared.Store(true)
 	o.queues.Store(definition.ID(), q)
+	if !definition.Hidden() {
+		o.connections.count(&o.connections.churn.QueuesCreated)
+	}
+}
+
+func (o *observer) QueueChanged(definition *catalog.Queue) {
+	if q := (*Broker)(o).queue(definition); q != nil {
+		var due flush.List
+		o.rulesMu.Lock()
+		q.SetRules(definition.Settings(), &due)
+		o.rulesMu.Unlock()
+		due.Run()
+	}
 }
 
 func (o *observer) QueueOrphaned(definition *catalog.Queue) {
@@ -102,7 +124,9 @@ func (b *Broker) finishDeletion(definition *catalog.Queue) error {
 
 func (q *queue) forget() {
 	if _, found := q.broker.queues.LoadAndDelete(q.definition.ID()); found {
-		q.Forget()
+		if q.Forget(); !q.definition.Hidden() {
+			q.broker.connections.count(&q.broker.connections.churn.QueuesDeleted)
+		}
 	}
 }
 
@@ -119,139 +143,4 @@ func (q *queue) refusal(err error) error {
 		return wire.Errorf(wire.AccessRefused, "%s in exclusive use", q.definition)
 	}
 	return storageError(err)
-}
-
-func (s *Session) findQueue(name string) (*queue, error) {
-	s.due.Run()
-	definition, err := s.vhost.Queue(catalog.CleanName(name), s.id)
-	if err != nil {
-		return nil, err
-	}
-	q := s.broker.queue(definition)
-	if q == nil {
-		return nil, definition.NotFound()
-	}
-	return q, nil
-}
-
-// A QueueStatus answers a declare.
-type QueueStatus struct {
-	Name      string
-	Ready     int
-	Consumers int
-}
-
-// use fails if the queue is being deleted.
-func (b *Broker) use(definition *catalog.Queue) (QueueStatus, error) {
-	if q := b.queue(definition); q != nil {
-		if status := q.Use(); !status.Deleted {
-			if definition.Holds() != nil {
-				status.Ready = status.Waiting
-			}
-			return QueueStatus{definition.Name, status.Ready, status.Consumers}, nil
-		}
-	}
-	return QueueStatus{}, definition.NotFound()
-}
-
-// InspectQueue is a passive declare. Of a delayed exchange's holder, it counts
-// the messages that wait.
-func (s *Session) InspectQueue(name string) (QueueStatus, error) {
-	if name == ReplyTo {
-		return QueueStatus{Name: name, Consumers: 1}, nil
-	}
-	if hidden := s.vhost.Hidden(name); hidden != nil {
-		return s.broker.use(hidden)
-	}
-	q, err := s.findQueue(name)
-	if err != nil {
-		return QueueStatus{}, err
-	}
-	return s.broker.use(q.definition)
-}
-
-// DeclareQueue makes a queue, or checks that an equivalent one exists. An empty
-// name asks for a new one. The spec's owner is set from exclusive.
-func (s *Session) DeclareQueue(spec catalog.QueueSpec, exclusive bool) (QueueStatus, error) {
-	if strings.HasPrefix(spec.Name, ReplyTo) {
-		return s.InspectQueue(spec.Name)
-	}
-	s.due.Run()
-	spec.Name, spec.Owner = catalog.CleanName(spec.Name), 0
-	if exclusive {
-		spec.Owner = s.id
-	}
-	for {
-		definition, created, err := s.vhost.DeclareQueue(spec)
-		if err != nil {
-			return QueueStatus{}, err
-		}
-		status, deleted := s.broker.use(definition)
-		switch {
-		case created: // a very short x-expires may have ended it already
-			s.adopt(definition)
-			status.Name = definition.Name
-			return status, nil
-		case deleted == nil:
-			return status, definition.CheckEquivalent(&spec)
-		}
-		if err := s.broker.finishDeletion(definition); err != nil {
-			return QueueStatus{}, err
-		}
-	}
-}
-
-func (s *Session) adopt(definition *catalog.Queue) {
-	if len(definition.Arguments) > 0 {
-		s.broker.notices.idle("queue argument", settings.IdleQueueArguments(definition.Arguments), slog.String("queue", definition.Name))
-	}
-	if definition.Owner == 0 {
-		return
-	}
-	if s.exclusive == nil {
-		s.exclusive = map[*catalog.Queue]struct{}{}
-	}
-	s.exclusive[definition] = struct{}{}
-}
-
-// PurgeQueue removes a queue's ready messages and returns their number.
-func (s *Session) PurgeQueue(name string) (int, error) {
-	q, err := s.findQueue(name)
-	if err != nil {
-		return 0, err
-	}
-	purged, err := q.Purge()
-	if err != nil {
-		return 0, q.refusal(err)
-	}
-	if purged > 0 && q.definition.Lasts() {
-		err = s.Sync() // an operator who purged must not see the messages again
-	}
-	return purged, err
-}
-
-// DeleteQueue removes a queue, if it exists, and returns how many messages were ready.
-func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) {
-	q, err := s.findQueue(name)
-	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == wire.NotFound {
-		return 0, s.vhost.Sync()
-	}
-	if err != nil {
-		return 0, err
-	}
-	return s.deleteQueue(q, ifUnused, ifEmpty)
-}
-
-func (s *Session) deleteQueue(q *queue, ifUnused, ifEmpty bool) (int, error) {
-	ready, err := q.Delete(ifUnused, ifEmpty, s.due)
-	if err != nil {
-		return 0, q.refusal(err)
-	}
-	return ready, s.finishDeletion(q)
-}
-
-func (s *Session) finishDeletion(q *queue) error {
-	s.due.Run()
-	delete(s.exclusive, q.definition)
-	return s.broker.finishDeletion(q.definition)
 }

@@ -10,21 +10,25 @@ import (
 const ReplyTo = "amq.rabbitmq.reply-to"
 
 // ConsumeReplies attaches the consumer of the replies to the publisher's requests.
-func (p *Publisher) ConsumeReplies(options shard.ConsumerOptions) (Subscription, error) {
+func (p *Publisher) ConsumeReplies(spec ConsumerSpec, options shard.ConsumerOptions) (*Subscription, error) {
 	s := p.session
 	switch {
 	case p.replyAddress() != "":
-		return Subscription{}, refuse("reply consumer already set")
+		return nil, refuse("reply consumer already set")
 	case !options.NoAck:
-		return Subscription{}, refuse("reply consumer cannot acknowledge")
+		return nil, refuse("reply consumer cannot acknowledge")
 	}
 	definition, err := s.vhost.DeclareReplyQueue(s.id)
 	if err != nil {
-		return Subscription{}, err
+		return nil, err
 	}
 	s.adopt(definition)
 	p.replies = definition
-	return s.Consume(definition.Name, options, nil)
+	q, err := s.lookUpQueue(definition.Name)
+	if err != nil {
+		return nil, err
+	}
+	return s.subscribe(q, spec, options)
 }
 
 // replyAddress is empty unless the publisher has a consumer of replies.

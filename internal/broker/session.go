@@ -1,42 +1,11 @@
 package broker
 
 import (
-	"crypto/subtle"
-	"errors"
-
 	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wire"
 )
-
-// The only user, which is why it may not connect from other machines.
-const (
-	guestName     = "guest"
-	guestPassword = "guest"
-)
-
-// Why a login is refused. They are for the log, not for the client.
-var (
-	ErrBadCredentials = errors.New("unknown user or wrong password")
-	ErrNotLoopback    = errors.New("guest may connect only from the broker's own machine")
-)
-
-// A User is someone who has logged in.
-type User struct{ name string }
-
-// Name returns the user's name.
-func (u User) Name() string { return u.name }
-
-// Login checks a user's password.
-func (b *Broker) Login(name string, password []byte, fromLoopback bool) (User, error) {
-	switch {
-	case name != guestName || subtle.ConstantTimeCompare(password, []byte(guestPassword)) != 1:
-		return User{}, ErrBadCredentials
-	case !fromLoopback:
-		return User{}, ErrNotLoopback
-	}
-	return User{name}, nil
-}
 
 // A Session is one user's work in one vhost, such as a connection. It belongs
 // to one goroutine, and so does all that it makes.
@@ -48,7 +17,14 @@ type Session struct {
 	user   User
 	vhost  *catalog.VHost
 	due    *flush.List
+	client Client // nil unless it is a connection
 
+	// Meter counts the bytes and the confirms of its connection.
+	Meter stats.Meter
+
+	allowedBy        *catalog.Grant
+	allowed          map[allowance]bool
+	channels         int
 	exclusive        map[*catalog.Queue]struct{}
 	transactionBytes int
 	backlog          Backlog
@@ -60,8 +36,26 @@ func (b *Broker) NewSession(user User, vhost string, due *flush.List) (*Session,
 	if v == nil {
 		return nil, wire.Errorf(wire.NotAllowed, "vhost %s not found", vhost)
 	}
-	return &Session{broker: b, id: catalog.OwnerID(b.lastSession.Add(1)), user: user, vhost: v, due: due}, nil
+	s := &Session{broker: b, id: catalog.OwnerID(b.lastSession.Add(1)), user: user, vhost: v, due: due}
+	if err := s.checkAdmitted(); err != nil {
+		return nil, err
+	}
+	s.Meter.Init(b.sampler, &v.Meter, nil)
+	return s, nil
 }
+
+func (s *Session) checkAdmitted() error {
+	if !s.user.Grant(s.vhost).Admitted() {
+		return wire.Errorf(wire.NotAllowed, "access to vhost '%s' refused for user '%s'", s.vhost.Name(), s.user.name)
+	}
+	return nil
+}
+
+// User returns who the session works for.
+func (s *Session) User() User { return s.user }
+
+// VHost returns where it works.
+func (s *Session) VHost() *catalog.VHost { return s.vhost }
 
 // A Backlog is settlements that a session's owner has gathered and not yet made.
 type Backlog interface {
@@ -90,6 +84,9 @@ func (s *Session) Sync() error {
 
 // Close deletes the session's exclusive queues.
 func (s *Session) Close() {
+	if s.client != nil {
+		defer s.disconnected()
+	}
 	for definition := range s.exclusive {
 		if q := s.broker.queue(definition); q != nil {
 			_, _ = s.deleteQueue(q, false, false) // Broker.Failed reports the only possible error

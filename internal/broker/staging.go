@@ -43,7 +43,7 @@ type staging struct {
 	due      *flush.List
 	confirms *confirms // nil unless messages are confirmed; the caller numbers them
 
-	// refused, which only the forwarder sets, hears of refusals in place of confirms.
+	// refused, if set, hears of refusals in place of confirms.
 	refused func(number uint64, by shard.QueueID)
 
 	stages  []*stage // the first used have been opened since the last flush

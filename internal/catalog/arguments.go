@@ -2,6 +2,8 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
+	"slices"
 
 	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/wire"
@@ -18,9 +20,24 @@ func argumentError(r resource, e *settings.Error) error {
 	return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s' for %s: %s", e.Name, r, e.Reason)
 }
 
-func checkQueueArguments(r resource, arguments wire.Table) error {
-	_, err := settings.ForQueue(arguments)
-	return argumentError(r, err)
+func (v *VHost) checkQueue(spec *QueueSpec) error {
+	if spec.Name == "" {
+		return invalid("a queue needs a name")
+	}
+	_, err := settings.ForQueue(spec.Arguments)
+	return argumentError(v.queueResource(spec.Name), err)
+}
+
+// withDefaultType returns a spec's arguments with the vhost's default type, if
+// that applies. As in RabbitMQ, it is not for queues that are meant to be brief.
+func (v *VHost) withDefaultType(spec *QueueSpec) wire.Table {
+	if _, stated := spec.Arguments.Get(settings.QueueType); stated || !spec.Lasts() || spec.AutoDelete || isGenerated(spec.Name) {
+		return spec.Arguments
+	}
+	if label := v.DefaultQueueType(); label != settings.Classic {
+		return slices.Clip(spec.Arguments).Append(settings.QueueType, wire.String(string(label)))
+	}
+	return spec.Arguments
 }
 
 // ConsumerSettings resolves the arguments of a consumer of the queue.
@@ -31,32 +48,41 @@ func (q *Queue) ConsumerSettings(arguments wire.Table) (settings.Consumer, error
 
 var comparedQueueArguments = settings.ComparedQueueArguments()
 
-func sameQueueArguments(r resource, received, current wire.Table) error {
-	if bytes.Equal(received, current) {
+func (q *Queue) sameArguments(spec *QueueSpec) error {
+	if bytes.Equal(spec.Arguments, q.Arguments) {
 		return nil
 	}
-	if err := checkQueueArguments(r, received); err != nil {
+	v, r := q.vhost, q.vhost.queueResource(q.Name)
+	if err := v.checkQueue(spec); err != nil {
 		return err
 	}
-	if err := sameField(r, settings.QueueType, label(received), label(current)); err != nil {
-		return err
+	received := spec.Arguments
+	if _, typed := q.Arguments.Get(settings.QueueType); typed { // or else a new default would break its redeclare
+		received = v.withDefaultType(spec)
 	}
-	return sameArguments(r, comparedQueueArguments, received, current)
+	return cmp.Or(
+		sameField(r, settings.QueueType, string(label(received)), string(q.Label())),
+		sameArguments(r, comparedQueueArguments, received, q.Arguments),
+	)
 }
 
-func label(arguments wire.Table) string {
+func label(arguments wire.Table) settings.Label {
 	if v, ok := arguments.Get(settings.QueueType); ok {
-		return string(v.Data)
+		return settings.Label(v.Data)
 	}
-	return string(settings.Classic)
+	return settings.Classic
 }
+
+// Label returns the queue's type.
+func (q *Queue) Label() settings.Label { return label(q.Arguments) }
 
 // Settings returns the rules that the queue runs by.
 func (q *Queue) Settings() settings.Queue {
 	if x := q.holds; x != nil {
-		resolved, _ := settings.ForExchange(x.Kind, x.Arguments) // they were checked when declared
+		resolved, _ := settings.ForExchange(x.Kind, x.effective(x.Arguments)) // they were checked when declared
 		return resolved.Holder
 	}
-	rules, _ := settings.ForQueue(q.Arguments)
+	rules, _ := settings.ForQueue(q.effective(q.Arguments))
+	rules.Paused = q.Paused()
 	return rules
 }

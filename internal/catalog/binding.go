@@ -100,23 +100,25 @@ func (s *BindingSpec) change(op string, v *VHost) (change, error) {
 
 // Bind makes a binding, unless it exists.
 func (v *VHost) Bind(spec BindingSpec, user OwnerID) error {
+	return v.catalog.update(func() (wal.Index, error) { return v.makeBindingLocked(spec, user) })
+}
+
+func (v *VHost) makeBindingLocked(spec BindingSpec, user OwnerID) (wal.Index, error) {
 	ch, err := spec.change(opBind, v)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return v.catalog.update(func() (wal.Index, error) {
-		b, err := v.describe(ch)
-		if err != nil {
-			return 0, err
-		}
-		if err := b.checkAccess(user); err != nil {
-			return 0, err
-		}
-		if old := b.existing(); old != nil {
-			return old.index, nil
-		}
-		return 0, v.catalog.makeLocked(ch, b.lasts())
-	})
+	b, err := v.describe(ch)
+	if err != nil {
+		return 0, err
+	}
+	if err := cmp.Or(b.checkAccess(user), checkLength("a binding's key", spec.Key)); err != nil {
+		return 0, err
+	}
+	if old := b.existing(); old != nil {
+		return old.index, nil
+	}
+	return 0, v.catalog.makeLocked(ch, b.lasts())
 }
 
 // Unbind removes a binding, if it exists.

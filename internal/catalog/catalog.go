@@ -1,5 +1,5 @@
-// Package catalog holds the definitions: vhosts, exchanges, queues and bindings.
-// It is one state machine with a journal of its own.
+// Package catalog holds the definitions: vhosts, users, permissions, policies,
+// exchanges, queues and bindings. It is one state machine with a journal of its own.
 //
 // Invariant: a call that changes or confirms a durable definition returns only
 // once that definition is committed. Transient definitions are never journaled,
@@ -14,40 +14,58 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 
 	"github.com/puzpuzpuz/xsync/v4"
 
 	"github.com/kancilmq/kancil/internal/journal"
+	"github.com/kancilmq/kancil/internal/settings"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wal"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
-// DefaultVHost is the vhost that a new catalog has.
-const DefaultVHost = "/"
-
-// An Observer follows the queues, holders included.
+// An Observer follows the catalog. Holders count as queues.
 type Observer interface {
 	// QueueAdded is called before anyone else can find the queue. The catalog
 	// is locked, so it must not call back.
 	QueueAdded(*Queue)
-	// QueueOrphaned says that a queue's definition has gone, for good, with
-	// what it was part of. No lock is held.
+
+	// The others are called once a change is committed, before the call that
+	// made it returns, and with no lock held.
+
+	// QueueOrphaned says that a queue's definition has gone with what it was part of.
 	QueueOrphaned(*Queue)
+	// QueueChanged says that a queue's settings may have changed.
+	QueueChanged(*Queue)
+	// AccessChanged says that some user may have lost some right.
+	AccessChanged()
 }
 
 // Options tune a catalog.
 type Options struct {
 	// CheckpointBytes is the least that is journaled between checkpoints.
 	CheckpointBytes int
+	// DefaultQueueType is for vhosts that have none. Empty means classic.
+	DefaultQueueType settings.Label
+	// VHostsMax bounds the vhosts, unless it is 0.
+	VHostsMax int
+
+	Sampler *stats.Sampler
+	Logger  *slog.Logger
 }
 
 // A Catalog is the definitions of one broker.
 type Catalog struct {
-	journal journal.Journal
-	options Options
-	vhosts  *xsync.Map[string, *VHost]
+	journal   journal.Journal
+	options   Options
+	vhosts    *xsync.Map[string, *VHost]
+	documents documents
+
+	// Meter sums the meters of the vhosts.
+	Meter stats.Meter
 
 	committed     atomic.Uint64 // a wal.Index
 	failed        chan struct{} // closed when err is set
@@ -61,24 +79,37 @@ type Catalog struct {
 	observer        Observer
 	lastQueueID     QueueID // of durable queues
 	lastTransientID QueueID
-	record          wire.Table // the durable changes of the call under way
-	orphans         []*Queue   // of that call
+	record          wire.Table          // the durable changes of the call under way
+	effects         effects             // of that call
+	stale           map[*VHost]struct{} // whose policies it has changed
 	appended        wal.Index
 	untilCheckpoint int // bytes
 	checkpointing   bool
 }
 
-// Open recovers a catalog, which from then on owns the journal.
-func Open(j journal.Journal, options Options) (*Catalog, error) {
+// newCatalog returns an empty catalog. Without a journal it is for a rehearsal.
+func newCatalog(j journal.Journal, options Options) *Catalog {
 	c := &Catalog{
 		journal:         j,
 		options:         options,
 		vhosts:          xsync.NewMap[string, *VHost](),
 		failed:          make(chan struct{}),
+		stale:           map[*VHost]struct{}{},
 		lastTransientID: transientIDs,
 		untilCheckpoint: options.CheckpointBytes,
 	}
 	c.progressed.L = &c.progress
+	c.Meter.Init(options.Sampler, nil, nil)
+	c.documents.byKind = map[string]map[identity]Document{}
+	for _, kind := range documentKinds {
+		c.documents.byKind[kind.name] = map[identity]Document{}
+	}
+	return c
+}
+
+// Open recovers a catalog, which from then on owns the journal.
+func Open(j journal.Journal, options Options) (*Catalog, error) {
+	c := newCatalog(j, options)
 	from, err := j.Files().ReadCheckpoint(c.replay)
 	if err != nil {
 		return nil, fmt.Errorf("reading the checkpoint of the definitions: %w", err)
@@ -87,13 +118,13 @@ func Open(j journal.Journal, options Options) (*Catalog, error) {
 		return nil, fmt.Errorf("replaying the journal of the definitions: %w", err)
 	}
 	c.committed.Store(uint64(c.appended))
-	if c.appended == 0 {
-		err = c.update(func() (wal.Index, error) {
-			return c.nextIndex(), c.makeLocked(change{op: opAddVHost, vhost: DefaultVHost}, true)
-		})
-	}
-	return c, err
+	c.refreshLocked()
+	c.effects = effects{}
+	return c, nil
 }
+
+// Blank reports whether nothing has ever been defined.
+func (c *Catalog) Blank() bool { return c.committed.Load() == 0 }
 
 // Observe tells an observer of every queue, now and from now on.
 func (c *Catalog) Observe(observer Observer) {

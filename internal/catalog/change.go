@@ -11,12 +11,14 @@ import (
 // A record is a field table with an entry for each change: the entry's name is
 // the operation, and its value a table of the fields that are not zero.
 const (
-	opIssue        = "issue" // queue ids up to id have been used
-	opAddVHost     = "add-vhost"
+	opIssue        = "issue"  // queue ids up to id have been used
+	opPut          = "put"    // a document
+	opRemove       = "remove" // a document, and all that belongs to it
 	opAddExchange  = "add-exchange"
 	opDropExchange = "drop-exchange" // and its bindings
 	opAddQueue     = "add-queue"
 	opDropQueue    = "drop-queue" // and its bindings
+	opPause        = "pause"
 	opBind         = "bind"
 	opUnbind       = "unbind"
 )
@@ -29,7 +31,9 @@ type change struct {
 	name  string  // of the exchange or queue; in a binding, of the source
 	id    QueueID // of the queue, or of the exchange's holder
 
-	kind       string // of exchange
+	kind       string // of exchange or document
+	document   string
+	paused     bool
 	durable    bool
 	autoDelete bool
 	internal   bool
@@ -49,9 +53,9 @@ type field[T string | bool] struct {
 	value *T
 }
 
-func (ch *change) fields() ([5]field[string], [4]field[bool]) {
-	return [...]field[string]{{"vhost", &ch.vhost}, {"name", &ch.name}, {"kind", &ch.kind}, {"destination", &ch.destination}, {"key", &ch.key}},
-		[...]field[bool]{{"durable", &ch.durable}, {"auto-delete", &ch.autoDelete}, {"internal", &ch.internal}, {"to-exchange", &ch.toExchange}}
+func (ch *change) fields() ([6]field[string], [5]field[bool]) {
+	return [...]field[string]{{"vhost", &ch.vhost}, {"name", &ch.name}, {"kind", &ch.kind}, {"destination", &ch.destination}, {"key", &ch.key}, {"document", &ch.document}},
+		[...]field[bool]{{"durable", &ch.durable}, {"auto-delete", &ch.autoDelete}, {"internal", &ch.internal}, {"to-exchange", &ch.toExchange}, {"paused", &ch.paused}}
 }
 
 func (ch *change) appendTo(record wire.Table) wire.Table {
@@ -127,8 +131,8 @@ func (c *Catalog) applyLocked(ch change) error {
 	case opIssue:
 		c.lastQueueID = max(c.lastQueueID, ch.id)
 		return nil
-	case opAddVHost:
-		return c.addVHostLocked(ch.vhost)
+	case opPut, opRemove:
+		return c.applyDocumentLocked(ch)
 	}
 	v := c.VHost(ch.vhost)
 	if v == nil {
@@ -144,6 +148,8 @@ func (c *Catalog) applyLocked(ch change) error {
 		return v.addQueueLocked(ch)
 	case opDropQueue:
 		return v.dropQueueLocked(ch.name)
+	case opPause:
+		return v.pauseLocked(ch)
 	case opBind:
 		return v.bindLocked(ch)
 	case opUnbind:

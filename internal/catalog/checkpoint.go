@@ -11,7 +11,7 @@ const checkpointRecordBytes = 64 << 10
 // from nothing, and removes the journal's files from before.
 func (c *Catalog) checkpoint() {
 	c.mu.Lock()
-	changes, index := c.describeLocked(), c.appended
+	changes, index := c.describeLocked(false), c.appended
 	c.mu.Unlock()
 
 	size, err := c.writeCheckpoint(index, changes)
@@ -24,23 +24,30 @@ func (c *Catalog) checkpoint() {
 	c.untilCheckpoint, c.checkpointing = max(c.options.CheckpointBytes, size), false
 }
 
-func (c *Catalog) describeLocked() []change {
+// describeLocked returns the durable definitions, or all, as changes.
+func (c *Catalog) describeLocked(all bool) []change {
 	changes := []change{{op: opIssue, id: c.lastQueueID}}
+	for _, kind := range documentKinds {
+		for _, d := range c.documents.byKind[kind.name] {
+			changes = append(changes, documentChange(opPut, d))
+		}
+	}
 	for _, v := range c.vhosts.All() {
-		changes = append(changes, change{op: opAddVHost, vhost: v.name})
 		for _, q := range v.queues.All() {
-			if q.Lasts() {
-				changes = append(changes, q.addition(v, q.id))
+			if all || q.Lasts() {
+				if changes = append(changes, q.addition(v, q.id)); q.Paused() {
+					changes = append(changes, change{op: opPause, vhost: v.name, name: q.Name, paused: true})
+				}
 			}
 		}
 		for _, x := range v.exchanges.All() {
-			if x.Durable && !x.builtIn {
+			if (all || x.Durable) && !x.builtIn {
 				changes = append(changes, x.addition(v, x.holderID()))
 			}
 		}
 		for _, x := range v.exchanges.All() {
 			for _, b := range x.outgoing {
-				if b.lasts() {
+				if all || b.lasts() {
 					changes = append(changes, b.change(opBind))
 				}
 			}

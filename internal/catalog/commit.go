@@ -2,10 +2,40 @@ package catalog
 
 import (
 	"fmt"
+	"log/slog"
 
 	"github.com/kancilmq/kancil/internal/wal"
 	"github.com/kancilmq/kancil/internal/wire"
 )
+
+// effects are what others must hear of once a call's changes are committed.
+type effects struct {
+	orphaned, changed []*Queue
+	accessChanged     bool
+	notes             []string
+}
+
+func (c *Catalog) noteLocked(format string, args ...any) {
+	c.effects.notes = append(c.effects.notes, fmt.Sprintf(format, args...))
+}
+
+func (e *effects) report(observer Observer, logger *slog.Logger) {
+	for _, note := range e.notes {
+		logger.Warn(note)
+	}
+	if observer == nil {
+		return
+	}
+	if e.accessChanged {
+		observer.AccessChanged()
+	}
+	for _, q := range e.changed {
+		observer.QueueChanged(q)
+	}
+	for _, q := range e.orphaned {
+		observer.QueueOrphaned(q)
+	}
+}
 
 // update runs decide under the lock, journals the durable changes that it made
 // as one record, and waits for that. decide returns the index of any earlier
@@ -13,19 +43,18 @@ import (
 func (c *Catalog) update(decide func() (wal.Index, error)) error {
 	c.mu.Lock()
 	index, err := decide()
+	c.refreshLocked()
 	if len(c.record) > 0 {
 		c.appendLocked()
 		index = c.appended
 	}
-	orphans, observer := c.orphans, c.observer
-	c.orphans = nil
+	done, observer := c.effects, c.observer
+	c.effects = effects{}
 	c.mu.Unlock()
 	if err := c.await(index); err != nil {
 		return err
 	}
-	for _, q := range orphans {
-		observer.QueueOrphaned(q)
-	}
+	done.report(observer, c.options.Logger)
 	return err
 }
 
@@ -44,8 +73,8 @@ func (c *Catalog) nextIndex() wal.Index { return c.appended + 1 }
 
 // makeLocked applies a change at once, ahead of its commit.
 func (c *Catalog) makeLocked(ch change, durable bool) error {
-	if durable {
-		// Only a long chain of auto-delete exchanges needs a second record.
+	if durable = durable && c.journal != nil; durable {
+		// Only an import, or a long chain of auto-delete exchanges, needs a second record.
 		if len(c.record) > wal.RecordBytesMax/2 {
 			c.appendLocked()
 		}

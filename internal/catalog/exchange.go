@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/kancilmq/kancil/internal/route"
 	"github.com/kancilmq/kancil/internal/settings"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wal"
 	"github.com/kancilmq/kancil/internal/wire"
 )
-
-const argAlternate = "alternate-exchange"
 
 var errDefaultExchange = wire.Errorf(wire.AccessRefused, "operation not permitted on the default exchange")
 
@@ -31,11 +31,13 @@ type ExchangeSpec struct {
 type Exchange struct {
 	ExchangeSpec
 	endpoint
-	builtIn      bool
-	alternate    string
-	hasAlternate bool
-	routing      string // the kind of its router
-	holder       *Queue
+	builtIn   bool
+	alternate atomic.Pointer[string]
+	routing   string // the kind of its router
+	holder    *Queue
+
+	// Meter counts what clients publish to it.
+	Meter stats.Meter
 
 	outgoing map[bindingKey]*binding
 
@@ -48,6 +50,7 @@ type endpoint struct {
 	vhost    *VHost
 	index    wal.Index // of the record that declared it
 	incoming map[*binding]struct{}
+	policies atomic.Pointer[Policies]
 }
 
 func (s *ExchangeSpec) addition(v *VHost, holder QueueID) change {
@@ -86,18 +89,25 @@ func (v *VHost) DeclareExchange(spec ExchangeSpec) error {
 			if err := v.exchangeResource(spec.Name).checkUnreserved(); err != nil {
 				return 0, err
 			}
-			var holder QueueID
-			if spec.Kind == settings.DelayedExchange || spec.Kind == settings.DeduplicatedExchange {
-				holder = v.catalog.nextIDLocked(spec.Durable)
-			}
-			spec.Arguments = bytes.Clone(spec.Arguments)
-			return 0, v.catalog.makeLocked(spec.addition(v, holder), spec.Durable)
+			return 0, v.makeExchangeLocked(spec)
 		})
 		if x == nil {
 			return err
 		}
 	}
 	return cmp.Or(x.checkEquivalent(&spec), v.catalog.await(x.index))
+}
+
+func (v *VHost) makeExchangeLocked(spec ExchangeSpec) error {
+	if err := cmp.Or(v.checkExists(), checkLength("an exchange's name", spec.Name)); err != nil {
+		return err
+	}
+	var holder QueueID
+	if spec.Kind == settings.DelayedExchange || spec.Kind == settings.DeduplicatedExchange {
+		holder = v.catalog.nextIDLocked(spec.Durable)
+	}
+	spec.Arguments = bytes.Clone(spec.Arguments)
+	return v.catalog.makeLocked(spec.addition(v, holder), spec.Durable)
 }
 
 func (x *Exchange) checkEquivalent(spec *ExchangeSpec) error {
@@ -139,12 +149,11 @@ func (v *VHost) addExchangeLocked(ch change) error {
 		routing:      routing,
 		router:       router,
 	}
-	if value, ok := ch.arguments.Get(argAlternate); ok {
-		if value.Kind != wire.KindString {
-			return wrongType(v.exchangeResource(ch.name), argAlternate, value)
-		}
-		x.alternate, x.hasAlternate = string(value.Data), true
+	if value, ok := ch.arguments.Get(settings.AlternateExchange); ok && value.Kind != wire.KindString {
+		return wrongType(v.exchangeResource(ch.name), settings.AlternateExchange, value)
 	}
+	x.Meter.Init(v.catalog.options.Sampler, &v.Meter, nil)
+	x.followPoliciesLocked()
 	if ch.id != 0 {
 		x.addHolderLocked(ch.id)
 	}
@@ -198,7 +207,7 @@ func (v *VHost) dropExchangeLocked(name string) error {
 	}
 	x.removeIncoming()
 	if x.holder != nil {
-		v.catalog.orphanLocked(x.holder)
+		v.catalog.effects.orphaned = append(v.catalog.effects.orphaned, x.holder)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"strings"
+	"sync/atomic"
 
 	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/wal"
@@ -35,15 +36,16 @@ func (s *QueueSpec) Lasts() bool { return s.Durable && s.Owner == 0 }
 type Queue struct {
 	QueueSpec
 	endpoint
-	id    QueueID
-	holds *Exchange
+	id     QueueID
+	holds  *Exchange
+	paused atomic.Bool
 }
+
+// Hidden reports whether the queue is a holder, or one for direct replies.
+func (q *Queue) Hidden() bool { return q.holds != nil || strings.HasPrefix(q.Name, ReplyPrefix) }
 
 // ID returns the queue's id.
 func (q *Queue) ID() QueueID { return q.id }
-
-// VHost returns the vhost that the queue is in.
-func (q *Queue) VHost() *VHost { return q.vhost }
 
 // String names the queue as RabbitMQ's error texts do.
 func (q *Queue) String() string { return q.vhost.queueResource(q.Name).String() }
@@ -97,7 +99,7 @@ func (v *VHost) DeclareQueue(spec QueueSpec) (q *Queue, created bool, err error)
 		return nil, false, err
 	}
 	if spec.Name == "" {
-		spec.Name = GenerateName("amq.gen-")
+		spec.Name = GenerateName(GeneratedPrefix)
 	} else if q = v.queue(spec.Name); q != nil {
 		return q, false, q.Await()
 	}
@@ -128,20 +130,28 @@ func (v *VHost) Hidden(name string) *Queue {
 }
 
 func (v *VHost) addQueue(spec QueueSpec) (q *Queue, created bool, err error) {
-	if err := checkQueueArguments(v.queueResource(spec.Name), spec.Arguments); err != nil {
-		return nil, false, err
-	}
-	c := v.catalog
-	err = c.update(func() (wal.Index, error) {
+	err = v.catalog.update(func() (wal.Index, error) {
 		if q = v.queue(spec.Name); q != nil {
 			return q.index, nil
 		}
-		spec.Arguments = bytes.Clone(spec.Arguments)
-		err := c.makeLocked(spec.addition(v, c.nextIDLocked(spec.Lasts())), spec.Lasts())
+		err := v.makeQueueLocked(spec)
 		q, created = v.queue(spec.Name), true
 		return 0, err
 	})
 	return q, created, err
+}
+
+func (v *VHost) makeQueueLocked(spec QueueSpec) error {
+	c := v.catalog
+	spec.Arguments = v.withDefaultType(&spec)
+	if err := cmp.Or(v.checkExists(), checkLength("a queue's name", spec.Name), v.checkQueue(&spec)); err != nil {
+		return err
+	}
+	if limit, reached := c.Reached(Limit{VHost: v.name, Name: MaxQueues}, v.QueueCount()); reached && !strings.HasPrefix(spec.Name, ReplyPrefix) {
+		return invalid(`cannot declare queue "%s": queue limit in vhost "%s" (%d) is reached`, spec.Name, v.name, limit)
+	}
+	spec.Arguments = bytes.Clone(spec.Arguments)
+	return c.makeLocked(spec.addition(v, c.nextIDLocked(spec.Lasts())), spec.Lasts())
 }
 
 // CheckEquivalent fails unless a declare describes this queue.
@@ -153,7 +163,7 @@ func (q *Queue) CheckEquivalent(spec *QueueSpec) error {
 	return cmp.Or(
 		sameField(r, "durable", spec.Lasts(), q.Lasts()),
 		sameField(r, "auto_delete", spec.AutoDelete, q.AutoDelete),
-		sameQueueArguments(r, spec.Arguments, q.Arguments),
+		q.sameArguments(spec),
 	)
 }
 
@@ -176,17 +186,14 @@ func (c *Catalog) announceLocked(q *Queue) {
 	}
 }
 
-func (c *Catalog) orphanLocked(q *Queue) {
-	if c.observer != nil {
-		c.orphans = append(c.orphans, q)
-	}
-}
-
 func (v *VHost) addQueueLocked(ch change) error {
 	q := &Queue{
 		QueueSpec: QueueSpec{ch.name, ch.durable, ch.autoDelete, ch.owner, ch.arguments},
 		endpoint:  endpoint{vhost: v, index: ch.index},
 		id:        ch.id,
+	}
+	if q.followPoliciesLocked(); !q.Hidden() {
+		v.queueCount.Add(1)
 	}
 	v.catalog.announceLocked(q)
 	v.queues.Store(q.Name, q)
@@ -216,6 +223,8 @@ func (v *VHost) dropQueueLocked(name string) error {
 	if !found {
 		return v.queueResource(name).notFound()
 	}
-	q.removeIncoming()
+	if q.removeIncoming(); !q.Hidden() {
+		v.queueCount.Add(-1)
+	}
 	return nil
 }

@@ -36,6 +36,7 @@ type Route struct {
 	// Delay is the milliseconds for which a delayed exchange would hold the message.
 	Delay int64
 
+	trace   func(x *Exchange, matches []destination)
 	resumed *Exchange
 	beyond  *Route // what lies past a holder
 	message route.Message
@@ -77,8 +78,11 @@ func (r *Route) find(from *Exchange, keys [][]byte, properties *wire.Properties)
 				r.reach(d.exchange)
 			}
 		}
-		if len(r.matches) == 0 && x.hasAlternate {
-			if alternate := x.vhost.exchange(x.alternate); alternate != nil {
+		if r.trace != nil {
+			r.trace(x, r.matches)
+		}
+		if name := x.alternate.Load(); len(r.matches) == 0 && name != nil {
+			if alternate := x.vhost.exchange(*name); alternate != nil {
 				r.reach(alternate)
 			}
 		}

@@ -31,7 +31,7 @@ var delayedKeys = []key[Exchange]{
 }
 
 var deduplicatedKeys = []key[Exchange]{
-	{name: "x-cache-size", set: func(x *Exchange, v wire.Value) string {
+	{name: cacheSize, set: func(x *Exchange, v wire.Value) string {
 		return integer(&x.Holder.Deduplication.Size, fromText(v), 1, math.MaxInt64)
 	}},
 	{name: cacheTTL, set: func(x *Exchange, v wire.Value) string {
@@ -44,7 +44,7 @@ var deduplicatedKeys = []key[Exchange]{
 }
 
 // Those that the catalog and the routers read for themselves.
-var routingKeys = []key[Exchange]{{name: "alternate-exchange"}, {name: "hash-header"}, {name: "hash-property"}}
+var routingKeys = []key[Exchange]{{name: AlternateExchange}, {name: "hash-header"}, {name: "hash-property"}}
 
 // fromText reads an integer written as a string, as the plug-in allowed.
 func fromText(v wire.Value) wire.Value {

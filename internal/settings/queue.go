@@ -14,6 +14,7 @@ type Label string
 const (
 	Classic Label = "classic"
 	Quorum  Label = "quorum"
+	Stream  Label = "stream"
 )
 
 // Overflow says what a full queue does with one more message.
@@ -52,6 +53,7 @@ type Queue struct {
 	Retry           Retry
 	Deduplication   Deduplication
 	Relay           Relay
+	Paused          bool // by an operator; it is no argument
 }
 
 // DeadLetter says where a queue's dead messages go.
@@ -88,6 +90,7 @@ const (
 	retryMin           = "x-delayed-retry-min"
 	retryMax           = "x-delayed-retry-max"
 	cacheTTL           = "x-cache-ttl"
+	cacheSize          = "x-cache-size"
 )
 
 var queueKeys = []key[Queue]{
@@ -140,7 +143,7 @@ var queueKeys = []key[Queue]{
 	{name: cacheTTL, set: func(q *Queue, v wire.Value) string { return integer(&q.Deduplication.TTL, v, 0, MillisMax) }},
 
 	{name: QueueType, set: func(q *Queue, v wire.Value) string {
-		return oneOf(&q.Label, v, `"unsupported queue type '%s'"`, Classic, Quorum)
+		return oneOf(&q.Label, v, `"unsupported queue type '%s'"`, Classic, Quorum, Stream)
 	}},
 	{name: "x-queue-mode", idle: true, set: func(_ *Queue, v wire.Value) string {
 		return oneOf(new(string), v, `"unsupported queue mode '%s'"`, "default", "lazy")

@@ -36,18 +36,20 @@ type key[T any] struct {
 	idle bool
 }
 
-func apply[T any](keys []key[T], arguments wire.Table, into *T) *Error {
+// apply sets all that it can, since a policy may clash with an argument, and
+// returns the first error.
+func apply[T any](keys []key[T], arguments wire.Table, into *T) (first *Error) {
 	if len(arguments) == 0 {
 		return nil
 	}
 	for _, k := range keys {
 		if v, ok := arguments.Get(k.name); ok {
-			if reason := k.set(into, v); reason != "" {
-				return &Error{k.name, v, reason}
+			if reason := k.set(into, v); reason != "" && first == nil {
+				first = &Error{k.name, v, reason}
 			}
 		}
 	}
-	return nil
+	return first
 }
 
 func idle[T any](keys []key[T], arguments wire.Table) (names []string) {

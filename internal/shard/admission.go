@@ -3,6 +3,7 @@ package shard
 import (
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/settings"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/wire"
 )
@@ -62,6 +63,7 @@ func (a *admission) commit() {
 	if a.journaled = a.journaled || journaled; err != nil {
 		a.err = err
 	}
+	a.options.Meter.Add(stats.Enqueue, a.uncommitted)
 	a.uncommitted, a.uncommittedBytes = 0, 0
 }
 

@@ -2,9 +2,11 @@ package shard
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/settings"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/store"
 )
 
@@ -104,6 +106,9 @@ func (q *Queue) Get(options ConsumerOptions, take func(from *Consumer, entry *st
 		if q.deleted {
 			return false, ErrDeleted
 		}
+		if q.life != nil && q.life.rules.Paused {
+			return false, nil
+		}
 		l := q.headLocked(&entry[0], q.cutoffLocked())
 		if l != nil {
 			l.Take(&entry[0])
@@ -113,13 +118,18 @@ func (q *Queue) Get(options ConsumerOptions, take func(from *Consumer, entry *st
 				l.Remove(store.Ranges{}.Add(entry[0].Seq))
 			}
 			l.ReadAhead()
+			CountDeliveries(q.options.Meter, stats.Get, options.NoAck, entry[:])
 		}
 		if q.life != nil {
 			q.commitLocked()
 			q.proceedLocked(due)
 		}
-		if l != nil || q.readyLocked() == 0 {
-			return l != nil, nil
+		if l != nil {
+			return true, nil
+		}
+		if q.readyLocked() == 0 {
+			q.options.Meter.Add(stats.GetEmpty, 1)
+			return false, nil
 		}
 		if err := q.waitLocked(due); err != nil {
 			return false, err
@@ -177,6 +187,25 @@ func (c *Consumer) Cancel(spare bool, due *flush.List) (deleted bool) {
 	q := c.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	return c.cancelLocked(spare, due)
+}
+
+// Evict cancels the consumer that has a sink, if there is one, and tells the sink
+// why. It reports whether that made the queue delete itself.
+func (q *Queue) Evict(sink Sink, reason error, due *flush.List) (deleted bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	i := slices.IndexFunc(q.consumers, func(c *Consumer) bool { return c.options.Sink == sink })
+	if i < 0 {
+		return false
+	}
+	deleted = q.consumers[i].cancelLocked(false, due)
+	sink.Ended(reason, due)
+	return deleted
+}
+
+func (c *Consumer) cancelLocked(spare bool, due *flush.List) (deleted bool) {
+	q := c.queue
 	if q.options.AutoDelete {
 		q.awaitDeparturesLocked(due)
 	}

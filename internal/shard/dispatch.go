@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/store"
 )
 
@@ -35,18 +36,19 @@ var rounds = sync.Pool{New: func() any { return new(round) }}
 // dispatchLocked delivers ready messages for as long as consumers have room. A
 // message whose deadline is at the cutoff or before expires instead.
 func (q *Queue) dispatchLocked(cutoff int64, due *flush.List) {
-	if q.willing.empty() || q.firstLocked() == nil {
-		return
+	l := q.firstLocked()
+	if l != nil && !q.willing.empty() {
+		r := rounds.Get().(*round)
+		for more := true; more; {
+			more = q.dealLocked(r, cutoff)
+			q.deliverLocked(r, due)
+		}
+		rounds.Put(r)
+		if l = q.firstLocked(); l != nil {
+			l.ReadAhead()
+		}
 	}
-	r := rounds.Get().(*round)
-	for more := true; more; {
-		more = q.dealLocked(r, cutoff)
-		q.deliverLocked(r, due)
-	}
-	rounds.Put(r)
-	if l := q.firstLocked(); l != nil {
-		l.ReadAhead()
-	}
+	q.congestion.set(l != nil && q.willing.empty() && len(q.consumers) > 0)
 }
 
 // headLocked finds the next message to deliver and returns its lane. It returns
@@ -142,6 +144,7 @@ func (q *Queue) deliverLocked(r *round, due *flush.List) {
 			}
 			c.options.Sink.Deliver(c, h.entries, due)
 			c.watchLocked(h.entries)
+			CountDeliveries(q.options.Meter, stats.Deliver, c.options.NoAck, h.entries)
 		}
 		clear(h.entries)
 		c.hand, h.consumer, h.entries = nil, nil, h.entries[:0]
@@ -153,4 +156,22 @@ func (q *Queue) deliverLocked(r *round, due *flush.List) {
 		q.commitLocked()
 	}
 	r.dealt, r.settled = 0, r.settled[:0]
+}
+
+// CountDeliveries adds deliveries to a meter, as stats.Deliver or stats.Get.
+func CountDeliveries(m *stats.Meter, figure stats.Figure, noAck bool, entries []store.Entry) {
+	if noAck {
+		figure++
+	}
+	m.Add(figure, len(entries))
+	// Redelivered messages come first, but for those of another lane.
+	if entries[0].Redelivered || entries[len(entries)-1].Seq-entries[0].Seq >= 1<<(laneShift-1) {
+		again := 0
+		for i := range entries {
+			if entries[i].Redelivered {
+				again++
+			}
+		}
+		m.Add(stats.Redeliver, again)
+	}
 }

@@ -122,6 +122,9 @@ func (q *Queue) claimLocked(st *store.Store, recovered []uint64) {
 	if q.deleted || q.mainLocked().Dropped() {
 		q.deleteLocked()
 	}
+	if q.readyLocked() > 0 || q.epoch > 1 {
+		q.options.Meter.Touch()
+	}
 	q.woken.Broadcast()
 }
 

@@ -103,9 +103,10 @@ func (q *Queue) proceedAtLocked(now, cutoff int64, due *flush.List) {
 		return
 	}
 	// A requeued message keeps its place, so none is delivered past it.
-	if q.departLocked(now); len(q.life.leaving) == 0 {
+	if q.departLocked(now); len(q.life.leaving) == 0 && !q.life.rules.Paused {
 		q.dispatchLocked(cutoff, due)
 	}
+	q.options.Meter.Touch()
 	next := q.expireHeadsLocked(now)
 	next = store.Earliest(next, q.trimLocked(now))
 	q.commitLocked()

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/store"
 )
 
@@ -53,6 +54,7 @@ func (s *Shard) Publish(batch *store.Batch, queues []*Queue, receipt Receipt, du
 		due.Add(s) // ahead of the deliveries, so that the disk works meanwhile
 	}
 	for _, q := range sharing {
+		q.options.Meter.Add(stats.Enqueue, batch.Len())
 		q.receivedLocked(batch, due)
 		q.mu.Unlock()
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/settings"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/store"
 )
 
@@ -28,6 +29,7 @@ type QueueOptions struct {
 	Keep       store.Durability
 	AutoDelete bool // delete it when its last consumer leaves
 	Listener   Listener
+	Meter      *stats.Meter // or nil
 }
 
 // A Listener does for a queue what takes more than the shard. It is called with
@@ -66,17 +68,18 @@ type Queue struct {
 	id      QueueID
 	options QueueOptions
 
-	mu        sync.Mutex // guards the fields below, the lanes, and the consumers' own
-	woken     sync.Cond  // for those who wait for the disk or for the outbox
-	store     *store.Store
-	lanes     []*store.Log // that consumers are served from, highest first
-	life      *lifecycle   // nil while the queue has no use for one
-	epoch     uint32       // counts rebuilds; what was taken in an earlier one is void
-	deleted   bool
-	readErr   error // of the last attempt to read a message
-	consumers []*Consumer
-	arrivals  uint64 // of consumers
-	willing   turns
+	mu         sync.Mutex // guards the fields below, the lanes, and the consumers' own
+	woken      sync.Cond  // for those who wait for the disk or for the outbox
+	store      *store.Store
+	lanes      []*store.Log // that consumers are served from, highest first
+	life       *lifecycle   // nil while the queue has no use for one
+	epoch      uint32       // counts rebuilds; what was taken in an earlier one is void
+	deleted    bool
+	readErr    error // of the last attempt to read a message
+	consumers  []*Consumer
+	arrivals   uint64 // of consumers
+	willing    turns
+	congestion congestion
 }
 
 // owner is a queue as its lanes see it.
@@ -122,38 +125,6 @@ func (q *Queue) waitLocked(due *flush.List) error {
 	return q.readErr
 }
 
-// Status is a queue at one moment.
-type Status struct {
-	Ready     int
-	Waiting   int // for a delay or a retry
-	Letters   int // on their way to other queues
-	Consumers int
-	Deleted   bool
-}
-
-// Status returns the queue's current counts.
-func (q *Queue) Status() Status {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.statusLocked()
-}
-
-// Use is Status for a client, whose interest keeps the queue from expiring.
-func (q *Queue) Use() Status {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.useLocked()
-	return q.statusLocked()
-}
-
-func (q *Queue) statusLocked() Status {
-	status := Status{Ready: q.readyLocked(), Consumers: len(q.consumers), Deleted: q.deleted}
-	if q.life != nil {
-		status.Waiting, status.Letters = q.life.schedule.len(), q.life.outbox.len()
-	}
-	return status
-}
-
 // SetRules changes the queue's settings. They apply at once to the messages in
 // it, except that those keep their place among the priorities, and that those
 // from before deduplication hold no key.
@@ -171,13 +142,11 @@ func (q *Queue) Purge() (purged int, err error) {
 	if q.deleted {
 		return 0, ErrDeleted
 	}
-	logs := q.lanes
-	if q.life != nil {
-		logs = slices.Concat(logs, q.life.schedule.logs())
-	}
-	for _, l := range logs {
+	for _, l := range q.messageLogsLocked() {
 		purged += l.Purge()
 	}
+	q.options.Meter.Touch()
+	q.congestion.set(false)
 	return purged, nil
 }
 
@@ -201,6 +170,7 @@ func (q *Queue) Delete(ifUnused, ifEmpty bool, due *flush.List) (int, error) {
 
 func (q *Queue) deleteLocked() {
 	q.deleted = true
+	q.options.Meter.Touch()
 	// The tombstone is first, so that no crash leaves the queue half empty.
 	for _, l := range slices.Backward(q.lanes) {
 		l.Drop()

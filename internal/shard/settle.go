@@ -2,6 +2,7 @@ package shard
 
 import (
 	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/store"
 )
 
@@ -49,7 +50,11 @@ func (q *Queue) settleLocked(s *Settlement) {
 	if c.epoch != q.epoch || q.deleted {
 		return
 	}
-	c.unwatchLocked(s.Messages)
+	if c.unwatchLocked(s.Messages); s.Outcome == Accepted {
+		q.options.Meter.Add(stats.Ack, count)
+	} else {
+		q.options.Meter.Touch()
+	}
 	switch {
 	case q.life != nil && q.life.concerns(s.Outcome):
 		q.life.leave(s.Messages, s.Outcome)

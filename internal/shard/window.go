@@ -13,6 +13,9 @@ type Window struct {
 // SetLimit changes the limit at once. 0 removes it.
 func (w *Window) SetLimit(limit int) { w.limit.Store(int64(limit)) }
 
+// Limit returns the limit, or 0.
+func (w *Window) Limit() int { return int(w.limit.Load()) }
+
 // Limited reports whether there is a limit.
 func (w *Window) Limited() bool { return w != nil && w.limit.Load() > 0 }
 

@@ -54,7 +54,7 @@ func (b *Batch) Len() int { return int(b.count) }
 func (b *Batch) Expires() int64 { return b.expires }
 
 // PublishedMillis returns the time of the first message, which must exist.
-func (b *Batch) PublishedMillis() int64 { return Message(b.chunk.Bytes).PublishedMillis() }
+func (b *Batch) PublishedMillis() int64 { return b.oldest }
 
 // Each calls visit with each message and its index. The draft is reused.
 func (b *Batch) Each(visit func(index int, d *Draft)) {
@@ -105,7 +105,7 @@ func (b *Batch) Add(d *Draft) {
 	at += copy(m[at:], d.RoutingKey)
 	at += copy(m[at:], d.Properties)
 	copy(m[at:], d.Body)
-	b.add(int(bodySize), d.Extra.Expires)
+	b.add(int(bodySize), d.Extra.Expires, d.PublishedMillis)
 }
 
 // Reset empties the batch.

@@ -13,7 +13,7 @@ import (
 //	log   log, dropped, mark        the log that the next items belong to
 //	run   first, span, large body's id or 0,
 //	      file, offset, record size, block size, shared,
-//	      messages stored, their body bytes, their earliest expiry,
+//	      messages stored, their body bytes, their earliest expiry, the first's time,
 //	      n, n words of the bitmap of what is gone (n is 0 or covers the span)
 //	count message, deliveries
 //	end   the number that the log's next message gets
@@ -131,7 +131,7 @@ func (w *checkpointWriter) addRun(r *run) {
 	b := r.block
 	w.item(itemRun, uint64(r.first), uint64(r.span), r.large.id(),
 		uint64(b.at.File), uint64(b.at.Offset), uint64(b.at.Size), uint64(b.size), bit(b.shared),
-		uint64(b.count), uint64(b.bodyBytes), uint64(b.expires))
+		uint64(b.count), uint64(b.bodyBytes), uint64(b.expires), uint64(b.oldest))
 	if r.marks == nil {
 		w.filling = appendNumbers(w.filling, 0)
 		return
@@ -178,7 +178,7 @@ func decodeRun(d *decoder) (r run, bodyID uint64) {
 	bodyID = d.number()
 	at := wal.Position{File: wal.FileID(d.uint32()), Offset: d.uint32(), Size: uint32(d.upTo(wal.RecordBytesMax))}
 	size, shared := int(d.upTo(uint64(at.Size))), d.flag()
-	r.block = placedBlock(at, size, summary{d.uint32(), d.uint32(), int64(d.seq())}, shared)
+	r.block = placedBlock(at, size, summary{d.uint32(), d.uint32(), int64(d.seq()), int64(d.seq())}, shared)
 	r.live = r.span
 	words := int(d.upTo(spanMax))
 	d.require(r.span > 0 && r.block.count > 0 && (words == 0 || words == wordsFor(r.span)))

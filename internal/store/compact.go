@@ -202,7 +202,7 @@ func (c *compactor) gather(m *move) (data []byte, sum summary, err error) {
 			each(chunk.Bytes, func(at uint32, message Message) {
 				if seq := r.first + Seq(at); !r.has(planeGone, at) {
 					data, next = append(appendHole(data, uint32(seq-next)), message...), seq+1
-					sum.add(message.BodySize(), message.Extra().Expires)
+					sum.add(message.BodySize(), message.Extra().Expires, message.PublishedMillis())
 				}
 			})
 		}

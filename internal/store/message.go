@@ -104,10 +104,13 @@ type summary struct {
 	count     uint32
 	bodyBytes uint32
 	expires   int64 // the earliest of their expiries, or 0
+	oldest    int64 // when the first was published
 }
 
-func (s *summary) add(bodyBytes int, expires int64) {
-	s.count++
+func (s *summary) add(bodyBytes int, expires, published int64) {
+	if s.count++; s.count == 1 {
+		s.oldest = published
+	}
 	s.bodyBytes += uint32(bodyBytes)
 	s.expires = Earliest(s.expires, expires)
 }

@@ -170,7 +170,7 @@ func (d *decoder) summarise() (sum summary) {
 		if d.require(size <= len(rest)); d.bad {
 			return sum
 		}
-		sum.add(rest.BodySize(), rest.Extra().Expires)
+		sum.add(rest.BodySize(), rest.Extra().Expires, rest.PublishedMillis())
 		rest = rest[size:]
 	}
 	d.require(sum.count > 0)

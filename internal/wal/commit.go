@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/kancilmq/kancil/internal/vfs"
 )
@@ -53,6 +54,9 @@ func (l *Log) Commit(b *Batch) ([]Position, error) {
 		return nil, fmt.Errorf("log %s: a batch of %d bytes fits no file", l.dir, b.Bytes())
 	}
 
+	if observe := l.options.Committed; observe != nil {
+		defer func(began time.Time) { observe(time.Since(began)) }(time.Now())
+	}
 	var err error
 	if l.rotate.Swap(false) || l.active == nil || l.active.header.synced >= int64(l.options.FileBytes) {
 		err = l.commitToNewFile(b)

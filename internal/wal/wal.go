@@ -24,6 +24,7 @@ package wal
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // An Index numbers the records of a log, from 1 and without gaps.
@@ -72,6 +73,9 @@ type Options struct {
 	// SpareFiles is the most removed log files to keep for overwriting. The
 	// default is 8, and a negative number means none.
 	SpareFiles int
+
+	// Committed, if set, is told how long each Commit took.
+	Committed func(time.Duration)
 }
 
 func (o Options) withDefaults() (Options, error) {

@@ -1,0 +1,103 @@
+package amqp
+
+import (
+	"github.com/kancilmq/kancil/internal/broker"
+	"github.com/kancilmq/kancil/internal/shard"
+	"github.com/kancilmq/kancil/internal/wire"
+)
+
+// parkedBytesMax is how far a blocked connection is read on, in search of acks.
+const parkedBytesMax = 4 << 20
+
+// A parking holds the frames of a connection that publishes while the broker is
+// blocked. Settlements pass them, and so do other channels, so that consumers can
+// end the alarm.
+type parking struct {
+	frames []byte
+	// The channels that have frames here. True means more than messages, which
+	// no settlement may pass either.
+	channels map[uint16]bool
+}
+
+// park keeps a frame for later, or handles it, or reports that it is for the caller.
+func (c *connection) park(f *wire.Frame, encoded []byte) (taken bool) {
+	var id wire.MethodID
+	var args []byte
+	if f.Type == wire.FrameMethod {
+		id, args, _ = wire.SplitMethod(f.Payload) // an error is found when it is handled
+	}
+	content := f.Type == wire.FrameHeader || f.Type == wire.FrameBody || id == wire.IDBasicPublish
+	barred, queued := c.parked.channels[f.Channel]
+	if f.Type == wire.FrameHeartbeat || !content && !queued && (f.Channel != 0 || c.parked.frames == nil) {
+		return false
+	}
+	if ch := c.channels[f.Channel]; ch != nil && !ch.closed && !barred && ch.transaction == nil {
+		if settlement, err := ch.handleSettlement(id, args); settlement {
+			if err != nil {
+				ch.fail(err, id)
+			}
+			return true
+		}
+	}
+	if c.parked.frames == nil {
+		c.parked.channels = map[uint16]bool{}
+		c.announceBlocked(true, &wire.ConnectionBlocked{Reason: broker.BlockedReason})
+	}
+	c.parked.frames, c.parked.channels[f.Channel] = append(c.parked.frames, encoded...), barred || !content
+	c.server.parkedBytes.Add(int64(len(encoded)))
+	return true
+}
+
+func (c *connection) announceBlocked(blocked bool, method wire.Method) {
+	if c.blocked.Store(blocked); c.client.blockedNotify {
+		c.out.send(0, method, &c.due)
+	}
+}
+
+// attendParked handles the parked frames if the alarm is over. It waits for that
+// if no more can be parked.
+func (c *connection) attendParked() {
+	full := len(c.parked.frames) > parkedBytesMax || c.server.parkedBytes.Load() > c.server.options.ParkedBytes
+	if full {
+		c.awaitUnblocked()
+	}
+	if c.closeReason.Load() == nil && !c.server.broker.Blocked() {
+		c.unpark()
+	}
+}
+
+func (c *connection) awaitUnblocked() {
+	c.due.Run()
+	for c.closeReason.Load() == nil && c.server.broker.Blocked() {
+		<-c.nudges
+	}
+}
+
+func (c *connection) unpark() {
+	frames := c.dropParked()
+	if frames == nil {
+		return
+	}
+	c.announceBlocked(false, &wire.ConnectionUnblocked{})
+	c.handleInput(frames, false)
+	c.endBatch()
+	c.due.Run()
+}
+
+func (c *connection) dropParked() (frames []byte) {
+	frames, c.parked = c.parked.frames, parking{}
+	c.server.parkedBytes.Add(-int64(len(frames)))
+	return frames
+}
+
+// outlastAlarm keeps what a client had sent before it left, as a socket that is
+// not being read would. Its deliveries go back at once.
+func (c *connection) outlastAlarm() {
+	for _, ch := range c.channels {
+		ch.cancelAll()
+		ch.requeueAll(shard.Failed)
+	}
+	c.endBatch()
+	c.awaitUnblocked()
+	c.unpark()
+}

@@ -1,0 +1,134 @@
+package catalog
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kancilmq/kancil/internal/wal"
+	"github.com/kancilmq/kancil/internal/wire"
+)
+
+// In is a definition with the name of its vhost.
+type In[S ExchangeSpec | QueueSpec | BindingSpec] struct {
+	VHost string
+	Spec  S
+}
+
+// Definitions are a set of them to import, in any order.
+type Definitions struct {
+	Documents []Document
+	Exchanges []In[ExchangeSpec]
+	Queues    []In[QueueSpec]
+	Bindings  []In[BindingSpec]
+}
+
+// Import adds definitions, and replaces the documents among them. Queues and
+// exchanges that exist stay as they are. If any is wrong, nothing changes, and
+// the error names it.
+func (c *Catalog) Import(d Definitions) error {
+	return c.update(func() (wal.Index, error) {
+		rehearsal := newCatalog(nil, c.options)
+		for _, ch := range c.describeLocked(true) {
+			if err := rehearsal.applyLocked(ch); err != nil {
+				return 0, err
+			}
+		}
+		if err := rehearsal.importLocked(d); err != nil {
+			return 0, err
+		}
+		return c.appended, c.importLocked(d)
+	})
+}
+
+func blame(entry fmt.Stringer, err error) error {
+	if reply, ok := err.(*wire.Error); ok { //nolint:errorlint // this package never wraps one
+		return invalid("%s: %s", entry, reply.Detail)
+	}
+	return invalid("%s: %v", entry, err)
+}
+
+func (c *Catalog) importLocked(d Definitions) error {
+	for _, kind := range documentKinds {
+		for _, document := range d.Documents {
+			if document.identity().kind != kind.name {
+				continue
+			}
+			if err := c.putLocked(document); err != nil {
+				return blame(document, err)
+			}
+		}
+	}
+	if err := importEach(c, d.Exchanges, (*VHost).importExchangeLocked); err != nil {
+		return err
+	}
+	if err := importEach(c, d.Queues, (*VHost).importQueueLocked); err != nil {
+		return err
+	}
+	return importEach(c, d.Bindings, func(v *VHost, spec BindingSpec) error {
+		if spec.Source == "" && !spec.ToExchange && spec.Key == spec.Destination {
+			return nil // some exports list what every queue has
+		}
+		_, err := v.makeBindingLocked(spec, 0)
+		return err
+	})
+}
+
+func importEach[S ExchangeSpec | QueueSpec | BindingSpec](c *Catalog, all []In[S], add func(*VHost, S) error) error {
+	for _, in := range all {
+		err := error(wire.Errorf(wire.NotFound, "no such vhost"))
+		if v := c.VHost(in.VHost); v != nil {
+			err = add(v, in.Spec)
+		}
+		if err != nil {
+			return blame(in, err)
+		}
+	}
+	return nil
+}
+
+func (in In[S]) String() string {
+	switch spec := any(in.Spec).(type) {
+	case ExchangeSpec:
+		return resource{"exchange", spec.Name, in.VHost}.String()
+	case QueueSpec:
+		return resource{"queue", spec.Name, in.VHost}.String()
+	case BindingSpec:
+		return fmt.Sprintf("binding of '%s' to '%s' with key '%s' in vhost '%s'", spec.Source, spec.Destination, spec.Key, in.VHost)
+	}
+	panic("catalog: unknown kind of spec")
+}
+
+func (v *VHost) importExchangeLocked(spec ExchangeSpec) error {
+	spec.Name = CleanName(spec.Name)
+	if x := v.exchange(spec.Name); x != nil {
+		v.catalog.noteKeptLocked(x.checkEquivalent(&spec))
+		return nil
+	}
+	if slices.Contains([]string{"amq.rabbitmq.log", "amq.rabbitmq.event"}, spec.Name) {
+		v.catalog.noteLocked("exchange '%s' is imported, but Kancil publishes nothing to it", spec.Name)
+		return v.makeExchangeLocked(spec)
+	}
+	if err := v.exchangeResource(spec.Name).checkUnreserved(); err != nil {
+		return err
+	}
+	return v.makeExchangeLocked(spec)
+}
+
+// importQueueLocked takes server-named queues too, since exports have them.
+func (v *VHost) importQueueLocked(spec QueueSpec) error {
+	spec.Name, spec.Owner = CleanName(spec.Name), 0
+	if q := v.queue(spec.Name); q != nil {
+		v.catalog.noteKeptLocked(q.CheckEquivalent(&spec))
+		return nil
+	}
+	if err := v.queueResource(spec.Name).checkUnreserved(); err != nil && !isGenerated(spec.Name) {
+		return err
+	}
+	return v.makeQueueLocked(spec)
+}
+
+func (c *Catalog) noteKeptLocked(difference error) {
+	if difference != nil {
+		c.noteLocked("an imported definition has no effect, because what it names exists: %v", difference)
+	}
+}
