@@ -54,14 +54,16 @@ func (h Hash) String() string { return h.Algorithm + ":[redacted]" }
 // GoString does the same for %#v.
 func (h Hash) GoString() string { return h.String() }
 
-// Parse checks a hash that was made elsewhere. An empty algorithm means SHA256,
-// or MD5 for a hash of that size, as RabbitMQ exported them before 3.6.
+// Parse checks a hash that was made elsewhere. Old exports and many scripts
+// name no algorithm; it is then the one of RabbitMQ's that gives this size.
 func Parse(algorithm, encoded string) (Hash, error) {
 	h := Hash{Algorithm: algorithm, Encoded: encoded}
 	if algorithm == "" {
 		h.Algorithm = SHA256
-		if len(encoded) == base64.StdEncoding.EncodedLen(saltBytes+md5.Size) {
-			h.Algorithm = MD5
+		for name, digest := range digests {
+			if len(encoded) == base64.StdEncoding.EncodedLen(saltBytes+digest().Size()) {
+				h.Algorithm = name
+			}
 		}
 	}
 	var err error

@@ -94,7 +94,7 @@ func TestParseNamesTheCauseButNotTheHash(t *testing.T) {
 }
 
 func TestParseInfersAMissingAlgorithm(t *testing.T) {
-	for _, want := range []Hash{exported["admin-test-pw"], exported["legacy-test-pw"], {Algorithm: SHA256}} {
+	for _, want := range []Hash{exported["admin-test-pw"], exported["sensor-test-pw"], exported["legacy-test-pw"], {Algorithm: SHA256}} {
 		if got, err := Parse("", want.Encoded); err != nil || got != want {
 			t.Errorf("got %v, %v; want %v", got, err, want)
 		}
