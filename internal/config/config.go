@@ -47,6 +47,71 @@ type Config struct {
 	MemoryBytes int64
 	// LogLevel is the least severe level that is logged.
 	LogLevel slog.Level
+	// LogJSON asks for logs in JSON instead of text.
+	LogJSON bool
+	// ConsumerTimeout is how long a delivery may stay unacknowledged; 0 means for ever.
+	ConsumerTimeout time.Duration
+
+	// AMQPTLSAddrs are the addresses for AMQP over TLS, set up by AMQPTLS.
+	AMQPTLSAddrs []string
+	AMQPTLS      TLS
+	// ProxyProtocol requires a PROXY header on every AMQP listener.
+	ProxyProtocol bool
+	// TLSHandshakeTimeout bounds the PROXY header and the TLS handshake together.
+	TLSHandshakeTimeout time.Duration
+
+	// HTTPAddrs are the addresses of the management API; empty means none.
+	HTTPAddrs []string
+	// HTTPTLSAddrs are its addresses over TLS, set up by HTTPTLS.
+	HTTPTLSAddrs []string
+	HTTPTLS      TLS
+	// HTTPPathPrefix is empty, or starts with a slash and does not end with one.
+	HTTPPathPrefix string
+	// HTTPHeaders are set on each of its responses, such as Strict-Transport-Security.
+	HTTPHeaders map[string]string
+
+	// MetricsAddrs are the addresses of the Prometheus endpoint; empty means none.
+	MetricsAddrs []string
+	// MetricsTLSAddrs are its addresses over TLS, set up by MetricsTLS.
+	MetricsTLSAddrs []string
+	MetricsTLS      TLS
+	// MetricsPerObject makes /metrics answer as /metrics/per-object does.
+	MetricsPerObject bool
+	// MetricsAuth requires a login for metrics.
+	MetricsAuth bool
+
+	// AuthMechanisms are offered in this order: PLAIN, AMQPLAIN or EXTERNAL.
+	AuthMechanisms []string
+	// CertLogin says where EXTERNAL finds the user's name.
+	CertLogin CertLogin
+	// LoopbackUsers may log in only from this machine.
+	LoopbackUsers []string
+	// PasswordRules hold for new passwords.
+	PasswordRules PasswordRules
+
+	// The user and the vhost that a new data directory starts with.
+	DefaultUser        string
+	DefaultPass        Secret
+	DefaultUserTags    []string
+	DefaultPermissions Permissions
+	DefaultVhost       string
+
+	// DefinitionsPaths are files, or folders of files, to import at start.
+	DefinitionsPaths []string
+	// DefinitionsSkipIfUnchanged skips an import that equals the last one.
+	DefinitionsSkipIfUnchanged bool
+
+	// DefaultQueueType is classic or quorum, for a vhost that names none.
+	DefaultQueueType string
+	// ClusterName is empty if the broker is to choose one.
+	ClusterName string
+	// DiskFreeLimitBytes is the free space below which publishers are blocked.
+	DiskFreeLimitBytes int64
+	// Limits on the node's connections, one channel's consumers and the number
+	// of vhosts; 0 means no limit.
+	ConnectionMax         int
+	ConsumerMaxPerChannel int
+	VhostMax              int
 }
 
 // Default returns the settings of a broker that was given none. DataDir is
@@ -66,6 +131,25 @@ func defaults(totalMemoryBytes int64) Config {
 		HandshakeTimeout: 10 * time.Second,
 		MemoryBytes:      max(share(totalMemoryBytes, defaultMemoryShare), memoryBytesMin),
 		LogLevel:         slog.LevelInfo,
+
+		AMQPTLS:             defaultTLS(),
+		TLSHandshakeTimeout: 5 * time.Second,
+		HTTPAddrs:           []string{"127.0.0.1:15672"},
+		HTTPTLS:             defaultTLS(),
+		MetricsAddrs:        []string{"127.0.0.1:15692"},
+		MetricsTLS:          defaultTLS(),
+
+		AuthMechanisms:     []string{"PLAIN", "AMQPLAIN"},
+		CertLogin:          CertLogin{From: FromDistinguishedName, SANType: SANDNS},
+		LoopbackUsers:      []string{guest},
+		DefaultUser:        guest,
+		DefaultPass:        guest,
+		DefaultUserTags:    []string{"administrator"},
+		DefaultPermissions: Permissions{Configure: ".*", Write: ".*", Read: ".*"},
+		DefaultVhost:       "/",
+
+		DefaultQueueType:   "classic",
+		DiskFreeLimitBytes: 256 << 20, // RabbitMQ's 50 MB leaves the store no room to compact
 	}
 }
 
@@ -92,7 +176,7 @@ func defaultDataDir(goos string, getenv func(string) string) string {
 }
 
 // Validate checks the bounds of a Config that a program filled in. It leaves
-// DataDir and AMQPAddrs to the code that opens them.
+// paths, addresses and TLS to the code that opens them.
 func (c Config) Validate() error {
 	return errors.Join(
 		checkField("MaxMessageBytes", c.MaxMessageBytes, 1, maxMessageBytesMax),
@@ -100,7 +184,27 @@ func (c Config) Validate() error {
 		checkField("FrameMax", c.FrameMax, frameMaxMin, frameMaxMax),
 		checkField("HandshakeTimeout", c.HandshakeTimeout, time.Millisecond, math.MaxInt64),
 		checkField("MemoryBytes", c.MemoryBytes, memoryBytesMin, math.MaxInt64),
+		checkField("ConsumerTimeout", c.ConsumerTimeout, 0, math.MaxInt64),
+		checkField("TLSHandshakeTimeout", c.TLSHandshakeTimeout, time.Millisecond, math.MaxInt64),
+		checkField("DiskFreeLimitBytes", c.DiskFreeLimitBytes, 0, math.MaxInt64),
+		checkField("ConnectionMax", c.ConnectionMax, 0, math.MaxInt),
+		checkField("ConsumerMaxPerChannel", c.ConsumerMaxPerChannel, 0, math.MaxInt),
+		checkField("VhostMax", c.VhostMax, 0, math.MaxInt),
+		checkChoice("DefaultQueueType", c.DefaultQueueType, queueTypes),
+		c.validateAccess(),
 	)
+}
+
+func checkChoice[T ~string](name string, value T, choices []T) error {
+	_, err := parseChoice(string(value), choices...)
+	return inField(name, err)
+}
+
+func inField(name string, err error) error {
+	if err != nil {
+		return fmt.Errorf("the setting %s: %w", name, err)
+	}
+	return nil
 }
 
 func checkField[T cmp.Ordered](name string, value, least, most T) error {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // Error is a line of a configuration file that stops start-up.
@@ -54,12 +55,19 @@ func Load(path string) (Config, []Notice, error) {
 
 // loader is the state of reading one file.
 type loader struct {
-	file      string
-	lineOf    map[string]int // the last line that sets each key
-	config    Config
-	listeners []string
+	file    string
+	lineOf  map[string]int // the last line that sets each key
+	config  Config
+	notices []Notice
+	errs    []error
+
+	// Keys that depend on each other are kept here until the whole file is
+	// read, so that their order does not matter.
 	memory    memorySettings
-	notices   []Notice
+	disk      diskSettings
+	access    accessSettings
+	listeners listenerSettings
+	tls       map[string]*tlsSettings // by the prefix of their keys
 }
 
 func parse(file string, data []byte, hostMemoryBytes int64) (Config, []Notice, error) {
@@ -67,25 +75,26 @@ func parse(file string, data []byte, hostMemoryBytes int64) (Config, []Notice, e
 	if err != nil {
 		return Config{}, nil, err
 	}
-	l := &loader{file: file, lineOf: map[string]int{}, config: defaults(hostMemoryBytes)}
+	l := &loader{file: file, lineOf: map[string]int{}, config: defaults(hostMemoryBytes), tls: map[string]*tlsSettings{}}
 	for _, e := range entries {
 		l.lineOf[e.key] = e.line
 	}
-	var errs []error
 	for _, e := range entries {
 		if last := l.lineOf[e.key]; last != e.line { // as in RabbitMQ, the last one counts
 			l.notice(e.line, e.key, fmt.Sprintf("has no effect: line %d sets it again", last))
 		} else if err := l.apply(e); err != nil {
-			errs = append(errs, &Error{File: file, Line: e.line, Key: e.key, Err: err})
+			l.fail(e.key, err)
 		}
 	}
-	if len(errs) > 0 {
-		return Config{}, nil, errors.Join(errs...)
+	if len(l.errs) == 0 { // or a refused line would also be reported as missing
+		l.resolveMemory(hostMemoryBytes)
+		l.resolveDisk(hostMemoryBytes)
+		l.resolveListeners()
+		l.resolveAccess()
 	}
-	if len(l.listeners) > 0 {
-		l.config.AMQPAddrs = l.listeners
+	if len(l.errs) > 0 {
+		return Config{}, nil, errors.Join(l.errs...)
 	}
-	l.resolveMemory(hostMemoryBytes)
 	slices.SortStableFunc(l.notices, func(a, b Notice) int { return cmp.Compare(a.Line, b.Line) })
 	return l.config, l.notices, nil
 }
@@ -98,13 +107,13 @@ func (l *loader) apply(e entry) error {
 	return handle(l, e)
 }
 
-// resolvePath makes a path relative to the file that holds it, so that the
+// parsePath makes a path relative to the file that holds it, so that the
 // broker finds the same data from any working directory.
-func (l *loader) resolvePath(path string) string {
-	if filepath.IsAbs(path) {
-		return path
+func (l *loader) parsePath(path string) (string, error) {
+	if err := checkPath(path); err != nil || filepath.IsAbs(path) {
+		return path, err
 	}
-	return filepath.Join(filepath.Dir(l.file), path)
+	return filepath.Join(filepath.Dir(l.file), path), nil
 }
 
 func (l *loader) notice(line int, key, text string) {
@@ -114,5 +123,33 @@ func (l *loader) notice(line int, key, text string) {
 func (l *loader) noticeIfSet(key, text string) {
 	if line, ok := l.lineOf[key]; ok {
 		l.notice(line, key, text)
+	}
+}
+
+// fail refuses the line of a key that the file has.
+func (l *loader) fail(key string, err error) {
+	l.errs = append(l.errs, &Error{File: l.file, Line: l.lineOf[key], Key: key, Err: err})
+}
+
+func (l *loader) has(key string) bool { return l.lineOf[key] != 0 }
+
+// keysUnder returns the file's keys that continue a prefix, in the file's order.
+func (l *loader) keysUnder(prefix string) []string {
+	var found []string
+	for key := range l.lineOf {
+		if strings.HasPrefix(key, prefix+".") {
+			found = append(found, key)
+		}
+	}
+	slices.SortFunc(found, func(a, b string) int { return cmp.Compare(l.lineOf[a], l.lineOf[b]) })
+	return found
+}
+
+// noticeUnder gives a notice to each key under a prefix that has none yet.
+func (l *loader) noticeUnder(prefix, text string) {
+	for _, key := range l.keysUnder(prefix) {
+		if !slices.ContainsFunc(l.notices, func(n Notice) bool { return n.Line == l.lineOf[key] }) {
+			l.noticeIfSet(key, text)
+		}
 	}
 }

@@ -19,28 +19,18 @@ func parseText(text string) (Config, []Notice, error) {
 	return parse("k.conf", []byte(text), testHostBytes)
 }
 
-func readSample(tb testing.TB) string {
-	tb.Helper()
-	data, err := os.ReadFile("testdata/kancil.conf")
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return string(data)
-}
-
 func TestSampleReadsTheSameHoweverItWasSaved(t *testing.T) {
-	want := Config{
-		DataDir:          "/srv/kancil #1/café",
-		AMQPAddrs:        []string{"127.0.0.1:5673", "[::1]:5673"},
-		MaxMessageBytes:  1 << 20,
-		Heartbeat:        30 * time.Second,
-		ChannelMax:       128,
-		FrameMax:         65536,
-		HandshakeTimeout: 2500 * time.Millisecond,
-		MemoryBytes:      1e9,
-		LogLevel:         slog.LevelWarn,
-	}
-	sample := readSample(t)
+	want := defaults(testHostBytes)
+	want.DataDir = "/srv/kancil #1/café"
+	want.AMQPAddrs = []string{"127.0.0.1:5673", "[::1]:5673"}
+	want.MaxMessageBytes = 1 << 20
+	want.Heartbeat = 30 * time.Second
+	want.ChannelMax = 128
+	want.FrameMax = 65536
+	want.HandshakeTimeout = 2500 * time.Millisecond
+	want.MemoryBytes = 1e9
+	want.LogLevel = slog.LevelWarn
+	sample := readTestdata(t, "kancil.conf")
 	crlf := strings.ReplaceAll(sample, "\n", "\r\n")
 	utf16 := func(order unicode.Endianness) string {
 		text, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf)
@@ -98,7 +88,25 @@ func TestSettings(t *testing.T) {
 		{"total_memory_available_override_value = 1000M", memory(4e8), ""},
 		{"loopback_users.guest = true\nlog.console = true", func(*Config) {}, ""},
 		{"tcp_listen_options.backlog = 128", func(*Config) {}, "tcp_listen_options.backlog has no effect"},
-		{"disk_free_limit.absolute = 1GB", func(*Config) {}, "does not have this feature"},
+		{"motd_file = motd", func(*Config) {}, "does not have this feature"},
+		{"disk_free_limit.absolute = 1GB\ndisk_free_limit.relative = 2", func(c *Config) { c.DiskFreeLimitBytes = 1e9 }, "takes precedence"},
+		{"loopback_users = none", func(c *Config) { c.LoopbackUsers = nil }, ""},
+		{"loopback_users.guest = false", func(c *Config) { c.LoopbackUsers = nil }, ""},
+		{`loopback_users.a\.b = true`, func(c *Config) { c.LoopbackUsers = []string{"guest", "a.b"} }, ""},
+		{"default_user_tags.administrator = false", func(c *Config) { c.DefaultUserTags = nil }, ""},
+		{"auth_mechanisms.1 = EXTERNAL", func(c *Config) { c.AuthMechanisms = []string{"EXTERNAL"} }, "lets nobody in"},
+		{"credential_validator.regexp = ^a", func(c *Config) { c.PasswordRules.Regexp = "^a" }, ""},
+		{"credential_validator.regexp = ^a\n" + keyValidator + " = " + validatorNone, func(*Config) {}, "does not select it"},
+		{"load_definitions = d.json\nmanagement.load_definitions = d.json", func(c *Config) { c.DefinitionsPaths = []string{"d.json"} }, ""},
+		{"ssl_options.certfile = c", func(*Config) {}, "there is no TLS listener"},
+		{"management.tcp.port = 80", func(c *Config) { c.HTTPAddrs = []string{":80"} }, ""},
+		{"management.listener.ip = ::1", func(c *Config) { c.HTTPAddrs = []string{"[::1]:15672"} }, ""},
+		{"management.listener.port = 443\nmanagement.listener.ssl = true\nmanagement.listener.ssl_opts.certfile = c", func(c *Config) {
+			c.HTTPAddrs, c.HTTPTLSAddrs, c.HTTPTLS.CertFile = nil, []string{":443"}, "c"
+		}, ""},
+		{"prometheus.tcp.listener = none\nprometheus.ssl.certfile = c", func(c *Config) {
+			c.MetricsAddrs, c.MetricsTLSAddrs, c.MetricsTLS.CertFile = nil, []string{"127.0.0.1:15691"}, "c"
+		}, ""},
 	} {
 		want := defaults(testHostBytes)
 		test.change(&want)
@@ -143,20 +151,34 @@ func TestErrorsNameLineKeyAndCureButNoSecret(t *testing.T) {
 		"data_dir = /srv/caf\xe9":                          "save the file as UTF-8",
 		"include conf.d/*.conf":                            "k.conf:1: include is not supported",
 		"[{rabbit, [{default_pass, <<\"hunter2\">>}]}].":   "Erlang terms",
-		"default_pass = hunter2":                           "k.conf:1: default_pass: Kancil cannot honour this security setting",
 		"default_pas = hunter2":                            "did you mean default_pass?",
 		"default_pass hunter2":                             "k.conf:1: this is not a setting",
 		"default_pass: hunter2=":                           "k.conf:1: this is not a setting",
 		"default_pass = 'a\nhunter2=b'":                    "the quote is not closed",
 		"default_pass = 'a'hunter2":                        "text follows the closing quote",
-		"ssl_options.password = hunter2":                   "security setting",
-		"listeners.ssl.default = 5671":                     "security setting",
-		"loopback_users = none":                            "security setting",
-		"loopback_users.guest = false":                     "security setting",
 		"auth_backends.1 = ldap":                           "security setting",
 		"auth_ldap.dn_lookup_bind.password = hunter2":      "security setting",
-		"management.ssl.port = 15671":                      "security setting",
 		"cluster_formation.classic_config.nodes.1 = a@one": "does not have this feature",
+
+		"default_pass = encrypted:hunter2":           "k.conf:1: default_pass: values from rabbitmqctl encrypt_conf_value",
+		"default_permissions.read = (hunter2":        "not a regular expression",
+		"ssl_options.pasword = hunter2":              "did you mean ssl_options.password?",
+		"management.tcp.prot = 1":                    "did you mean management.tcp.port?",
+		"management.tcp.ip = hunter2":                "give an IP address",
+		"management.disable_basic_auth = true":       "security setting",
+		"ssl_options.crl_check = true":               "security setting",
+		"ssl_options.verify = true":                  "give verify_peer or verify_none",
+		"\nlisteners.ssl.default = 5671":             "k.conf:2: listeners.ssl.default: TLS needs a certificate",
+		"management.ssl.port = 15671":                "set management.ssl.certfile",
+		"prometheus.ssl.verify = verify_peer":        "set prometheus.ssl.cacertfile",
+		"management.ssl.fail_if_no_peer_cert = true": "clients are not asked",
+		"management.ssl.versions.1 = tlsv1.1":        "no version is left",
+		"auth_mechanisms.1 = ANONYMOUS":              "no client could log in",
+		"auth_mechanisms.1 = PLAN":                   "give PLAIN or",
+		"definitions.import_backend = https":         "only from local_filesystem",
+		"default_queue_type = stream":                "give classic or quorum",
+		"connection_max = 0":                         "or infinity",
+		"disk_free_limit.relative = NaN":             "such as 1.5",
 	} {
 		_, _, err := parseText(text)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
@@ -178,7 +200,8 @@ func TestDataDirIsRelativeToTheFile(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	f.Add(readSample(f))
+	f.Add(readTestdata(f, "kancil.conf"))
+	f.Add(readTestdata(f, "production.conf"))
 	f.Add("vm_memory_high_watermark.absolute = 1Gi\r\nheartbaet = '1'")
 	f.Add("\xff\xfea\x00=\x001\x00")
 	f.Fuzz(func(t *testing.T, text string) {

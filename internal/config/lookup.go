@@ -10,7 +10,7 @@ import (
 func findHandler(key string) handler {
 	// An escaped dot is part of a name, as in loopback_users.first\.last.
 	segments := strings.Split(strings.ReplaceAll(key, `\.`, "_"), ".")
-	for _, group := range keys {
+	for _, group := range keys() {
 		for _, pattern := range group.patterns {
 			if matches(strings.Split(pattern, "."), segments) {
 				return group.handle
@@ -18,6 +18,20 @@ func findHandler(key string) handler {
 		}
 	}
 	return nil
+}
+
+// expandBraces turns "a.{b,c}" into "a.b" and "a.c". Braces do not nest.
+func expandBraces(pattern string) []string {
+	before, rest, found := strings.Cut(pattern, "{")
+	if !found {
+		return []string{pattern}
+	}
+	choices, after, _ := strings.Cut(rest, "}")
+	var expanded []string
+	for choice := range strings.SplitSeq(choices, ",") {
+		expanded = append(expanded, expandBraces(before+choice+after)...)
+	}
+	return expanded
 }
 
 func matches(pattern, segments []string) bool {
@@ -43,7 +57,7 @@ func unknownKeyError(key string) error {
 	key = strings.ToLower(key)
 	lastSegment := key[strings.LastIndexByte(key, '.')+1:]
 	nearest, fewest := "", min(slipsMax, len(key)/3)+1
-	for _, group := range keys {
+	for _, group := range keys() {
 		for _, pattern := range group.patterns {
 			candidate := strings.ReplaceAll(strings.TrimSuffix(pattern, ".**"), "*", lastSegment)
 			slips := editDistance(key, candidate)

@@ -32,6 +32,10 @@ func share(totalBytes int64, fraction float64) int64 {
 	return int64(float64(totalBytes) * fraction)
 }
 
+func (l *loader) totalMemoryBytes(hostBytes int64) int64 {
+	return cmp.Or(l.memory.totalBytes, hostBytes)
+}
+
 // memorySettings are the keys that together decide the budget. Zero means
 // that the file does not have the key.
 type memorySettings struct {
@@ -43,7 +47,7 @@ type memorySettings struct {
 // resolveMemory sets the budget once the whole file is read, so that the
 // order of the keys does not matter.
 func (l *loader) resolveMemory(hostBytes int64) {
-	totalBytes := cmp.Or(l.memory.totalBytes, hostBytes)
+	totalBytes := l.totalMemoryBytes(hostBytes)
 	budget := share(totalBytes, cmp.Or(l.memory.relative, defaultMemoryShare))
 	if l.memory.absoluteBytes != 0 {
 		budget = min(l.memory.absoluteBytes, totalBytes)

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
+	"unicode/utf8"
 )
 
 func parseInteger(value string, least, most int64, unit string) (int64, error) {
@@ -18,6 +20,47 @@ func parseInteger(value string, least, most int64, unit string) (int64, error) {
 		return 0, fmt.Errorf("give a whole number of %s from %d to %d", unit, least, most)
 	}
 	return n, nil
+}
+
+func parseMilliseconds(value string, least, most int64) (time.Duration, error) {
+	milliseconds, err := parseInteger(value, least, most, "milliseconds")
+	return time.Duration(milliseconds) * time.Millisecond, err
+}
+
+// parseLimit returns 0 for no limit. It refuses a written 0, with which
+// RabbitMQ allows nothing.
+func parseLimit(value string) (int, error) {
+	if value == "infinity" {
+		return 0, nil
+	}
+	n, err := strconv.Atoi(value)
+	if err != nil || n < 1 {
+		return 0, errors.New("give a whole number above 0, or infinity")
+	}
+	return n, nil
+}
+
+func parseChoice[T ~string](value string, choices ...T) (T, error) {
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		if names[i] = string(choice); names[i] == value {
+			return choice, nil
+		}
+	}
+	return "", errors.New("give " + strings.Join(names, " or "))
+}
+
+func parseBool(value string) (bool, error) {
+	_, err := parseChoice(value, "true", "false")
+	return value == "true", err
+}
+
+// parseName reads what AMQP carries as a short string.
+func parseName(value string) (string, error) {
+	if value == "" || len(value) > math.MaxUint8 || strings.ContainsRune(value, utf8.RuneError) {
+		return "", errors.New("give a name of 1 to 255 bytes, in UTF-8")
+	}
+	return value, nil
 }
 
 // RabbitMQ has two sets of units: KB is 1024 bytes in frame_max, but 1000 in
