@@ -26,8 +26,9 @@ linters:
     #
     #   cli > the root package > amqp > broker > catalog, shard > store > journal > wal > vfs
     #
-    # with route under catalog, and config, flush, memory, password and wire as leaves. Tests
-    # are exempt, since they may assemble a broker around the part under test.
+    # with route under catalog, and config, flush, memory, password and wire as leaves;
+    # listen needs only config and memory. Tests are exempt, since they may assemble a
+    # broker around the part under test.
     depguard:
       rules:
         nothing-imports-the-command-line:
@@ -67,6 +68,12 @@ linters:
           list-mode: lax
           files: ["!$test", "**/internal/route/**"]
           allow: [github.com/kancilmq/kancil/internal/wire]
+          deny:
+            - {pkg: github.com/kancilmq/kancil, desc: *down}
+        listen:
+          list-mode: lax
+          files: ["!$test", "**/internal/listen/**"]
+          allow: [github.com/kancilmq/kancil/internal/config, github.com/kancilmq/kancil/internal/memory]
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}
         leaves:
