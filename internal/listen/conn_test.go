@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -157,40 +156,57 @@ func TestCloseEndsAWriteToAPeerThatDoesNotRead(t *testing.T) {
 	}
 }
 
-// BenchmarkStream moves data one way over loopback. The client is crypto/tls
-// throughout, as an application's would be.
-func BenchmarkStream(b *testing.B) {
-	const chunkBytes = 240 << 10
-	for _, direction := range []string{"in", "out"} {
-		for _, kind := range []string{"tcp", "cryptotls", "batched"} {
-			b.Run(fmt.Sprintf("%s/%s", direction, kind), func(b *testing.B) {
-				e := newEnds(b)
-				var from, to net.Conn = e.client, e.server
-				switch kind {
-				case "cryptotls":
-					from, to = tls.Client(from, e.clientConfig), tls.Server(to, e.serverConfig)
-				case "batched":
-					to, from = e.shakeHands(b)
-				}
-				if direction == "out" {
-					from, to = to, from
-				}
-				var writer sync.WaitGroup
-				defer writer.Wait()
-				b.SetBytes(chunkBytes)
-				b.ResetTimer()
-				writer.Go(func() {
-					chunk := make([]byte, chunkBytes)
-					for range b.N {
-						must(from.Write(chunk))
-					}
-				})
-				reads, p := 0, make([]byte, batchBytes)
-				for left := b.N * chunkBytes; left > 0; reads++ {
-					left -= must(to.Read(p))
-				}
-				b.ReportMetric(float64(b.N)*chunkBytes/1024/float64(reads), "KiB/read")
-			})
+// benchmarkServers times the server's end alone. Its peer only moves ciphertext,
+// since a client that used crypto/tls would be the slower end and hide it.
+func benchmarkServers(b *testing.B, run func(b *testing.B, server net.Conn, client *tls.Conn, socket *spy)) {
+	b.Run("cryptotls", func(b *testing.B) {
+		e := newEnds(b)
+		server, client, done := tls.Server(e.server, e.serverConfig), tls.Client(e.client, e.clientConfig), make(chan error, 1)
+		go func() { done <- client.Handshake() }()
+		check(b, errors.Join(server.Handshake(), <-done))
+		run(b, server, client, e.client)
+	})
+	b.Run("batched", func(b *testing.B) {
+		e := newEnds(b)
+		server, client := e.shakeHands(b)
+		run(b, server, client, e.client)
+	})
+}
+
+func BenchmarkRead(b *testing.B) {
+	benchmarkServers(b, func(b *testing.B, server net.Conn, client *tls.Conn, socket *spy) {
+		plain, p, reads := make([]byte, 4<<20), make([]byte, batchBytes), 0
+		socket.held = new(bytes.Buffer)
+		b.SetBytes(int64(len(plain)))
+		for b.Loop() {
+			b.StopTimer()
+			must(client.Write(plain))
+			b.StartTimer()
+			var peer sync.WaitGroup
+			peer.Go(func() { must(socket.held.WriteTo(socket.TCPConn)) })
+			for left := len(plain); left > 0; reads++ {
+				left -= must(server.Read(p))
+			}
+			peer.Wait()
 		}
-	}
+		b.ReportMetric(float64(b.N*len(plain)/1024)/float64(reads), "KiB/read")
+	})
+}
+
+func BenchmarkWrite(b *testing.B) {
+	benchmarkServers(b, func(b *testing.B, server net.Conn, _ *tls.Conn, socket *spy) {
+		var peer sync.WaitGroup
+		peer.Go(func() {
+			for p, err := make([]byte, batchBytes), error(nil); err == nil; {
+				_, err = socket.Read(p)
+			}
+		})
+		plain := make([]byte, batchPlainBytes)
+		b.SetBytes(int64(len(plain)))
+		for b.Loop() {
+			must(server.Write(plain))
+		}
+		check(b, server.Close())
+		peer.Wait()
+	})
 }
