@@ -26,9 +26,14 @@ linters:
     #
     #   cli > the root package > amqp > broker > catalog, shard > store > journal > wal > vfs
     #
+<<<<<<< HEAD
     # with route under catalog, and config, flush, memory, password and wire as leaves;
     # listen needs only config and memory. Tests are exempt, since they may assemble a
     # broker around the part under test.
+=======
+    # with route under catalog, settings under both, and config, flush, keyindex,
+    # memory and wire as leaves. Tests are exempt, since they may assemble a broker around the part under test.
+>>>>>>> main
     depguard:
       rules:
         nothing-imports-the-command-line:
@@ -66,10 +71,11 @@ linters:
             - {pkg: github.com/kancilmq/kancil/internal/journal, desc: *down}
         route:
           list-mode: lax
-          files: ["!$test", "**/internal/route/**"]
+          files: ["!$test", "**/internal/{route,settings}/**"]
           allow: [github.com/kancilmq/kancil/internal/wire]
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}
+<<<<<<< HEAD
         listen:
           list-mode: lax
           files: ["!$test", "**/internal/listen/**"]
@@ -78,5 +84,9 @@ linters:
             - {pkg: github.com/kancilmq/kancil, desc: *down}
         leaves:
           files: ["!$test", "**/internal/{config,flush,memory,password,vfs,wire}/**"]
+=======
+        leaves:
+          files: ["!$test", "**/internal/{config,flush,keyindex,memory,vfs,wire}/**"]
+>>>>>>> main
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}

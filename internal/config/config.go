@@ -43,14 +43,14 @@ type Config struct {
 	FrameMax uint32
 	// HandshakeTimeout is how long a client may take to open its connection.
 	HandshakeTimeout time.Duration
+	// ConsumerTimeout is how long a consumer may hold a delivery; 0 is for ever.
+	ConsumerTimeout time.Duration
 	// MemoryBytes is the memory budget, at least 32 MiB.
 	MemoryBytes int64
 	// LogLevel is the least severe level that is logged.
 	LogLevel slog.Level
 	// LogJSON asks for logs in JSON instead of text.
 	LogJSON bool
-	// ConsumerTimeout is how long a delivery may stay unacknowledged; 0 means for ever.
-	ConsumerTimeout time.Duration
 
 	// AMQPTLSAddrs are the addresses for AMQP over TLS, set up by AMQPTLS.
 	AMQPTLSAddrs []string

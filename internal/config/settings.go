@@ -49,7 +49,7 @@ func setTLSHandshakeTimeout(l *loader, value string) (err error) {
 }
 
 func setConsumerTimeout(l *loader, value string) (err error) {
-	l.config.ConsumerTimeout, err = parseMilliseconds(value, 0, math.MaxInt64/int64(time.Millisecond))
+	l.config.ConsumerTimeout, err = parseMilliseconds(value, 0, 315_360_000_000)
 	return err
 }
 
