@@ -1,0 +1,38 @@
+// Package amqpjson converts field tables, message properties and tags to and
+// from the JSON of RabbitMQ's HTTP API and definition files.
+//
+// Invariant: whatever it writes is valid JSON that it reads back. JSON has
+// fewer types than AMQP, so widths are lost, timestamps come back as integers,
+// decimals as doubles and byte arrays as strings; nothing else changes.
+package amqpjson
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+	"unicode/utf8"
+)
+
+// binaryPrefix marks a JSON string that stands for bytes which are not UTF-8.
+const binaryPrefix = "Not UTF-8, base64 is: "
+
+// appendText appends data as a JSON string. Text that happens to start with
+// binaryPrefix is encoded too, or it would be read back as something else.
+func appendText(dst, data []byte) []byte {
+	text := string(data)
+	if !utf8.ValidString(text) || strings.HasPrefix(text, binaryPrefix) {
+		text = binaryPrefix + base64.StdEncoding.EncodeToString(data)
+	}
+	quoted, _ := json.Marshal(text) // cannot fail for a string
+	return append(dst, quoted...)
+}
+
+// parseText undoes appendText's treatment of bytes that are not UTF-8.
+func parseText(text string) string {
+	if encoded, ok := strings.CutPrefix(text, binaryPrefix); ok {
+		if data, err := base64.StdEncoding.DecodeString(encoded); err == nil {
+			return string(data)
+		}
+	}
+	return text
+}
