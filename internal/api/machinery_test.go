@@ -1,0 +1,194 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/kancilmq/kancil/internal/amqpjson"
+	"github.com/kancilmq/kancil/internal/wire"
+)
+
+func TestPathsAreSplitBeforeTheyAreDecoded(t *testing.T) {
+	m := newMux([]route{
+		{pattern: "GET /queues/{vhost}"}, {pattern: "GET /queues/detailed"},
+		{pattern: "GET /queues/{vhost}/{queue}"}, {pattern: "PUT /queues/{vhost}/{queue}"},
+		{pattern: "GET /exchanges/{vhost}/{exchange}/bindings"},
+	})
+	for request, want := range map[string]string{
+		"GET /api/queues/%2F":               "GET /queues/{vhost} [/]",
+		"HEAD /api/queues/%2F/":             "GET /queues/{vhost} [/]",
+		"GET /api/queues/detailed":          "GET /queues/detailed []",
+		"GET /api/queues/./..":              "GET /queues/{vhost}/{queue} [. ..]",
+		"PUT /api/queues/%2F/a%2F%2Fb%25+":  "PUT /queues/{vhost}/{queue} [/ a//b%+]",
+		"PUT /api/queues/%2F/é>":            "PUT /queues/{vhost}/{queue} [/ é>]",
+		"GET /api/exchanges/%2F//bindings":  "GET /exchanges/{vhost}/{exchange}/bindings [ /]",
+		"POST /api/queues/%2F/q":            "allowed [GET PUT]",
+		"PUT /api/queues/%2F//":             "allowed []",
+		"GET /apix/queues/%2F":              "allowed []",
+		"GET /queues/%2F":                   "allowed []",
+		"GET /api/exchanges/%2F/../../more": "allowed []",
+	} {
+		method, target, _ := strings.Cut(request, " ")
+		found, parameters, allowed := m.find(httptest.NewRequest(method, target, nil))
+		got := fmt.Sprint("allowed ", allowed)
+		if found != nil {
+			got = fmt.Sprint(found.pattern, " ", slices.Sorted(maps.Values(parameters)))
+		}
+		if got != want {
+			t.Errorf("%s: got %s, want %s", request, got, want)
+		}
+	}
+}
+
+// serve returns an endpoint's response, or the reason for its failure.
+func serve(e endpoint, query, body string) string {
+	recorder := httptest.NewRecorder()
+	request := httptest.NewRequest(http.MethodPost, "/?"+query, strings.NewReader(body))
+	s := &Server{pacer: pacer{busy: func() bool { return false }, processors: 1}}
+	if err := e.serve(&call{Server: s, request: request, response: recorder, query: request.URL.Query()}); err != nil {
+		return failureOf(err).Reason
+	}
+	return recorder.Body.String()
+}
+
+func TestBodiesAreCheckedFieldByField(t *testing.T) {
+	type body struct {
+		Name  string    `json:"name" required:"true"`
+		Mode  string    `json:"mode,omitempty" enum:"a,b"`
+		Count looseInt  `json:"count,omitempty"`
+		On    looseBool `json:"on,omitempty"`
+	}
+	echo := ask(http.StatusOK, func(_ *call, b body) (body, error) { return b, nil })
+	for input, want := range map[string]string{
+		"\uFEFF{\"name\":\"\",\"other\":1}\r\n":           `{"name":""}`,
+		`{"name":"n","count":"2","on":"true","mode":"b"}`: `{"name":"n","mode":"b","count":2,"on":true}`,
+		``:                                  `the request body lacks "name"`,
+		`{"name":null}`:                     `the request body lacks "name"`,
+		`{"name":1234}`:                     `"name": want a JSON string`,
+		`{"name":"n","mode":"c"}`:           `"mode": want one of a, b`,
+		`{"name":"n","count":1.5}`:          `"count": want an integer`,
+		`{"name":"n","on":1}`:               `"on": want true or false`,
+		`[]`:                                "not_json",
+		`{"name":"n"} {}`:                   "not_json",
+		strings.Repeat(" ", bodyBytesMax+1): "the request body is larger than the limit of 1048576 bytes",
+	} {
+		if got := serve(echo, "", input); got != want {
+			t.Errorf("%.60q: got %s, want %s", input, got, want)
+		}
+	}
+}
+
+type testPart struct {
+	A int `json:"a"`
+	B int `json:"b"`
+}
+
+type testItem struct {
+	Name      string         `json:"name"`
+	Part      *testPart      `json:"part,omitempty"`
+	Parts     []testPart     `json:"parts"`
+	Arguments amqpjson.Table `json:"arguments"`
+}
+
+func TestListsFilterSortAndProject(t *testing.T) {
+	limit := func(n int64) amqpjson.Table { return amqpjson.Table(wire.Table{}.Append("max", wire.Int(n))) }
+	e := list(func(*call) (listing[testItem, testItem], error) {
+		return itemsOf([]testItem{
+			{"Ant", &testPart{2, 1}, []testPart{{1, 2}}, limit(10)}, {"bee", nil, nil, limit(9)}, {"cat", &testPart{1, 5}, nil, nil},
+		}, func(item testItem) string { return item.Name }), nil
+	})
+	const one = `{"page":1,"page_size":100,"page_count":1,"item_count":1,"filtered_count":1,"total_count":3,"items":`
+	for query, want := range map[string]string{
+		"columns=name&sort_reverse=true":                `[{"name":"cat"},{"name":"bee"},{"name":"Ant"}]`,
+		"columns=name&sort=part.a":                      `[{"name":"bee"},{"name":"cat"},{"name":"Ant"}]`,
+		"columns=arguments.max&sort=arguments.max":      `[{"arguments":{}},{"arguments":{"max":9}},{"arguments":{"max":10}}]`,
+		"columns=part.b,nothing&sort=nothing":           `[{"part":{"b":1}},{},{"part":{"b":5}}]`,
+		"columns=part.b,part,part.a&page=1&name=aN":     one + `[{"part":{"a":2,"b":1}}]}`,
+		"columns=parts.b&page=1&name=^a&use_regex=true": one + `[{"parts":[{"b":2}]}]}`,
+		"columns=name&page=2&page_size=2":               `{"page":2,"page_size":2,"page_count":2,"item_count":1,"filtered_count":3,"total_count":3,"items":[{"name":"cat"}]}`,
+		"page=9223372036854775807":                      "there is no page 9223372036854775807: 3 items fill 1 pages of 100",
+		"columns=" + strings.Repeat("a.", columnsMax):   "columns has more than 200 names",
+	} {
+		if got := serve(e, query, ""); got != want {
+			t.Errorf("%.60s:\n got %s\nwant %s", query, got, want)
+		}
+	}
+}
+
+func TestAPageMakesOnlyItsOwnItems(t *testing.T) {
+	made := 0
+	e := list(func(*call) (listing[int, int], error) {
+		return listing[int, int]{
+			rows: make([]int, 1000),
+			item: func(int) int { made++; return 0 },
+			key:  func(string) func(int) sortKey { return func(int) sortKey { return sortKey{} } },
+		}, nil
+	})
+	if serve(e, "page=3&page_size=7&sort=anything", ""); made != 7 {
+		t.Errorf("a page of 7 made %d items", made)
+	}
+}
+
+func TestARangeIsThatPartOfAStableSort(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rows := rapid.SliceOf(rapid.IntRange(0, 99)).Draw(t, "rows")
+		reverse := rapid.Bool().Draw(t, "reverse")
+		from := rapid.IntRange(0, len(rows)).Draw(t, "from")
+		to := rapid.IntRange(from, len(rows)).Draw(t, "to")
+		want := slices.Clone(rows)
+		slices.SortStableFunc(want, func(a, b int) int { return cmp.Compare(a%5, b%5) })
+		if reverse {
+			slices.Reverse(want)
+		}
+		got := sortedRange(rows, func(n int) sortKey { return sortKey{number: float64(n % 5)} }, reverse, from, to)
+		if !slices.Equal(got, want[from:to]) {
+			t.Fatalf("got %v, want %v", got, want[from:to])
+		}
+	})
+}
+
+func TestListingKeepsToItsShareOnlyWhileTheBrokerIsBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		busy := false
+		p := &pacer{busy: func() bool { return busy }, processors: 2}
+		timeFor := func(work time.Duration) time.Duration {
+			start := time.Now()
+			for range work / time.Millisecond {
+				s, err := p.begin(t.Context())
+				if err != nil {
+					t.Fatal(err)
+				}
+				time.Sleep(time.Millisecond)
+				s.end()
+			}
+			return time.Since(start)
+		}
+		if took := timeFor(time.Second); took != time.Second {
+			t.Errorf("a second of work took %v on an idle broker", took)
+		}
+		busy = true
+		if took := timeFor(listingBurst); took != listingBurst {
+			t.Errorf("the first %v of work took %v", listingBurst, took)
+		}
+		if took := timeFor(time.Second); took < 19*time.Second || took > 20*time.Second {
+			t.Errorf("a second of work took %v, want about 20 s on two processors", took)
+		}
+		gone, cancel := context.WithCancel(t.Context())
+		cancel()
+		if _, err := p.begin(gone); !errors.Is(err, context.Canceled) {
+			t.Errorf("a request whose client has gone got %v", err)
+		}
+	})
+}
