@@ -66,7 +66,7 @@ func TestExchangesAreDeclaredShownAndDeleted(t *testing.T) {
 	s.want(201, "PUT /exchanges/$v/plain")
 	s.shows("/exchanges/$v/plain", `{"type":"direct","durable":false,"auto_delete":false,"vhost":"$v"}`)
 	s.want(400, "PUT /exchanges/$v/plain", `{"type":"fanout"}`).says("inequivalent arg 'type'")
-	s.want(400, "PUT /exchanges/$v/bad", `{"type":"nonsense"}`).says("unknown exchange type")
+	s.want(400, "PUT /exchanges/$v/bad", `{"type":"nonsense"}`).says("exchange type 'nonsense'")
 	s.want(401, "PUT /exchanges/$v/amq.reserved")
 	s.want(401, "DELETE /exchanges/$v/amq.topic")
 	s.want(401, "DELETE /exchanges/$v/amq.default")
