@@ -69,6 +69,12 @@ linters:
           allow: [github.com/kancilmq/kancil/internal/wire]
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}
+        listen:
+          list-mode: lax
+          files: ["!$test", "**/internal/listen/**"]
+          allow: [github.com/kancilmq/kancil/internal/config, github.com/kancilmq/kancil/internal/memory]
+          deny:
+            - {pkg: github.com/kancilmq/kancil, desc: *down}
         leaves:
           files: ["!$test", "**/internal/{config,flush,keyindex,memory,password,stats,vfs,wire}/**"]
           deny:

@@ -2,7 +2,5 @@
 
 package kancil
 
-import "math"
-
-// connectionsMax is no limit where sockets and files do not compete.
-func connectionsMax() int { return math.MaxInt }
+// descriptorsMax is no limit where sockets and files do not compete.
+func descriptorsMax() int { return 1 << 30 }

@@ -4,11 +4,9 @@ package kancil
 
 import "syscall"
 
-// connectionsMax keeps clients from taking the file descriptors that storage needs.
-func connectionsMax() int {
-	const reserved = 256
+// descriptorsMax returns how many files and sockets the process may have open.
+func descriptorsMax() int {
 	limit := syscall.Rlimit{Cur: 1024}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // the usual limit is a safe guess
-	n := int(min(limit.Cur, 1<<30))
-	return max(n-reserved, n/8)
+	return int(min(limit.Cur, 1<<30))
 }

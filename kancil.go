@@ -2,17 +2,22 @@
 package kancil
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
+	"net/http"
+	"os"
 	"runtime/debug"
 	"strings"
 	"sync"
 
 	"github.com/kancilmq/kancil/internal/amqp"
+	"github.com/kancilmq/kancil/internal/api"
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/config"
+	"github.com/kancilmq/kancil/internal/control"
+	"github.com/kancilmq/kancil/internal/settings"
 )
 
 // Config is everything that a broker is started with. Begin with DefaultConfig.
@@ -23,9 +28,10 @@ func DefaultConfig() Config { return config.Default() }
 
 // A Server is a running broker.
 type Server struct {
-	broker *broker.Broker
-	addrs  []net.Addr
-	close  func() error
+	broker    *broker.Broker
+	listeners listeners
+	stopAsked context.Context
+	close     func() error
 }
 
 // Start recovers the data directory and listens. Clients can connect once it returns.
@@ -36,40 +42,85 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 	if cfg.DataDir == "" {
 		return nil, errors.New("no data directory is set")
 	}
-	options := broker.OptionsFor(cfg.DataDir, cfg.MemoryBytes, logger)
-	options.ConsumerTimeout, options.MaxMessageBytes = cfg.ConsumerTimeout, cfg.MaxMessageBytes
-	b, err := broker.Open(options)
+	b, err := broker.Open(brokerOptions(&cfg, logger))
 	if err != nil {
 		return nil, err
 	}
-	server := amqp.NewServer(b, amqp.Options{
+	s := &Server{broker: b}
+	if s.listeners, err = openListeners(&cfg, logger); err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	socket, err := control.Listen(cfg.DataDir)
+	if err != nil {
+		return nil, errors.Join(err, s.listeners.close(), b.Close())
+	}
+
+	var askStop context.CancelFunc
+	s.stopAsked, askStop = context.WithCancel(context.Background())
+	messaging := amqp.NewServer(b, amqpOptions(&cfg, logger))
+	management := api.New(b, api.Options{
+		Logger: logger, Version: Version(), Listeners: s.listeners.describe(), Shutdown: askStop,
+		PathPrefix: cfg.HTTPPathPrefix, Headers: cfg.HTTPHeaders, DataDir: cfg.DataDir, MemoryBytes: cfg.MemoryBytes,
+		DiskFreeLimit: cfg.DiskFreeLimitBytes, MaxMessageBytes: cfg.MaxMessageBytes, DescriptorsMax: descriptorsMax(),
+	})
+	servers := &web{logger: logger}
+	servers.serve(socket, management.OwnerHandler())
+	for _, l := range s.listeners {
+		switch l.protocol {
+		case AMQP, AMQPS:
+			messaging.Serve(l.Listener)
+		case HTTP, HTTPS:
+			servers.serve(l, management.Handler())
+		case Metrics, MetricsTLS:
+			servers.serve(l, http.NotFoundHandler())
+		}
+	}
+	s.close = sync.OnceValue(func() error {
+		messaging.Close()
+		servers.close()
+		return b.Close()
+	})
+	return s, nil
+}
+
+func brokerOptions(cfg *Config, logger *slog.Logger) broker.Options {
+	o := broker.OptionsFor(cfg.DataDir, cfg.MemoryBytes, logger)
+	o.ConsumerTimeout, o.MaxMessageBytes, o.DiskFreeLimit = cfg.ConsumerTimeout, cfg.MaxMessageBytes, cfg.DiskFreeLimitBytes
+	o.LoopbackUsers, o.CheckPassword = cfg.LoopbackUsers, cfg.PasswordRules.Check
+	o.ClusterName = "kancil@" + hostName()
+	o.Catalog.DefaultQueueType, o.Catalog.VHostsMax = settings.Label(cfg.DefaultQueueType), cfg.VhostMax
+	o.Provision = func(b *broker.Broker) error { return provision(b, cfg) }
+	return o
+}
+
+func hostName() string {
+	name, _ := os.Hostname() // it is only a label
+	return cmp.Or(name, "localhost")
+}
+
+func amqpOptions(cfg *Config, logger *slog.Logger) amqp.Options {
+	// Clients must not take the descriptors that storage and the HTTP servers need.
+	descriptors := descriptorsMax()
+	connections := max(descriptors-128-5*min(webConnectionsMax, descriptors/32), descriptors/8)
+	return amqp.Options{
 		MaxMessageBytes:  cfg.MaxMessageBytes,
 		Heartbeat:        cfg.Heartbeat,
 		ChannelMax:       cfg.ChannelMax,
 		FrameMax:         cfg.FrameMax,
 		HandshakeTimeout: cfg.HandshakeTimeout,
-		ConnectionsMax:   connectionsMax(),
+		ConnectionsMax:   min(connections, cmp.Or(cfg.ConnectionMax, connections)),
+		ConsumersMax:     cfg.ConsumerMaxPerChannel,
 		ParkedBytes:      cfg.MemoryBytes / 8,
+		Mechanisms:       cfg.AuthMechanisms,
+		CertLogin:        cfg.CertLogin,
 		Version:          Version(),
 		Logger:           logger,
-	})
-	s := &Server{broker: b, close: sync.OnceValue(func() error {
-		server.Close()
-		return b.Close()
-	})}
-	for _, addr := range cfg.AMQPAddrs {
-		listener, err := net.Listen("tcp", addr)
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("%w; stop what uses that address or choose another --amqp-addr", err), s.Close())
-		}
-		server.Serve(listener)
-		s.addrs = append(s.addrs, listener.Addr())
 	}
-	return s, nil
 }
 
-// AMQPAddrs returns where the broker listens for AMQP.
-func (s *Server) AMQPAddrs() []net.Addr { return s.addrs }
+// StopAsked is closed when an operator asks the broker to shut down. Acting on
+// that is up to the program.
+func (s *Server) StopAsked() <-chan struct{} { return s.stopAsked.Done() }
 
 // Failed is closed if storage fails. The broker then confirms nothing durable,
 // and should be closed; Close returns the cause.

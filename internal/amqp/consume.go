@@ -80,6 +80,9 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 	} else if ch.subscription(sub.tag) != nil {
 		return wire.Errorf(wire.NotAllowed, "attempt to reuse consumer tag '%s'", sub.tag)
 	}
+	if limit := ch.server.options.ConsumersMax; limit > 0 && len(ch.allSubscriptions()) >= limit {
+		return wire.Errorf(wire.NotAllowed, "reached maximum (%d) of consumers per channel", limit)
+	}
 	options := shard.ConsumerOptions{Sink: sub, NoAck: m.NoAck, Exclusive: m.Exclusive, Prefetch: ch.prefetch, Window: &ch.window}
 	spec := broker.ConsumerSpec{Queue: queue, Channel: ch.number, Tag: sub.tag, Arguments: m.Arguments}
 	if queue == broker.ReplyTo {

@@ -5,8 +5,12 @@ import (
 	"context"
 	"net"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/kancilmq/kancil/internal/broker"
+	"github.com/kancilmq/kancil/internal/listen"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
@@ -21,7 +25,7 @@ type clientTraits struct {
 	livePrefetch bool
 }
 
-func greeting(version string) []byte {
+func (s *Server) greeting() []byte {
 	var capabilities wire.Table
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
@@ -33,13 +37,13 @@ func greeting(version string) []byte {
 		VersionMinor: 9,
 		ServerProperties: wire.Table{}.
 			Append("capabilities", wire.Nested(capabilities)).
-			Append("cluster_name", wire.String("kancil")).
+			Append("cluster_name", wire.String(s.broker.ClusterName())).
 			Append("copyright", wire.String("Copyright The Kancil Authors")).
 			Append("information", wire.String("Licensed under the Apache License 2.0")).
 			Append("platform", wire.String("Go "+runtime.Version())).
 			Append("product", wire.String("Kancil")).
-			Append("version", wire.String(version)),
-		Mechanisms: "PLAIN AMQPLAIN",
+			Append("version", wire.String(s.options.Version)),
+		Mechanisms: strings.Join(s.options.Mechanisms, " "),
 		Locales:    "en_US",
 	}
 	return start.Append(nil, 0)
@@ -56,7 +60,7 @@ func (c *connection) greet(header []byte) {
 		c.setDeadline(time.Now().Add(closeTimeout))
 		return
 	}
-	c.out.sendBytes(c.server.greeting, &c.due)
+	c.out.sendBytes(c.server.greeting(), &c.due)
 	c.phase = awaitingStartOk
 }
 
@@ -83,13 +87,20 @@ func (c *connection) handshake(number uint16, method wire.Method) error {
 
 func (c *connection) logIn(m *wire.ConnectionStartOk) {
 	name, password, ok := credentials(m.Mechanism, []byte(m.Response))
-	if !ok {
+	if !ok || !slices.Contains(c.server.options.Mechanisms, m.Mechanism) {
 		c.drop("its login is malformed, or its mechanism is not offered", "mechanism", m.Mechanism)
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), c.server.options.HandshakeTimeout)
-	defer cancel()
-	user, err := c.server.broker.Login(ctx, name, password, isLoopback(c.socket.RemoteAddr()))
+	var user broker.User
+	var err error
+	local := isLoopback(c.socket.RemoteAddr()) && !listen.Proxied(c.socket)
+	if m.Mechanism != "EXTERNAL" {
+		ctx, cancel := context.WithTimeout(context.Background(), c.server.options.HandshakeTimeout)
+		defer cancel()
+		user, err = c.server.broker.Login(ctx, name, password, local)
+	} else if name, err = listen.LoginName(c.socket, c.server.options.CertLogin); err == nil {
+		user, err = c.server.broker.LoginExternal(name, local)
+	}
 	if err != nil {
 		c.server.options.Logger.Warn("login refused", "peer", c.socket.RemoteAddr().String(), "user", name[:min(len(name), 255)], "cause", err)
 		if !capable(m.ClientProperties, "authentication_failure_close") {
@@ -118,6 +129,8 @@ func credentials(mechanism string, response []byte) (name string, password []byt
 		if parts := bytes.SplitN(response, []byte{0}, 3); len(parts) == 3 {
 			return string(parts[1]), parts[2], true
 		}
+	case "EXTERNAL":
+		return "", nil, true
 	case "AMQPLAIN":
 		if table := wire.Table(response); table.Validate() == nil {
 			login, hasLogin := table.Get("LOGIN")
@@ -168,6 +181,9 @@ func (c *connection) open(m *wire.ConnectionOpen) (err error) {
 	}
 	c.info.Protocol, c.info.Peer, c.info.Local, c.info.ConnectedAt = "AMQP 0-9-1", c.socket.RemoteAddr(), c.socket.LocalAddr(), time.Now()
 	c.info.Name = c.info.Peer.String() + " -> " + c.info.Local.String()
+	if secured, ok := c.socket.(*listen.TLSConn); ok {
+		c.info.TLS = new(secured.ConnectionState())
+	}
 	c.show(func() { c.out.meter = &c.session.Meter })
 	c.setDeadline(time.Time{}) // before anyone can nudge
 	if err := c.session.Connect(c); err != nil {

@@ -3,6 +3,7 @@ package amqp
 import (
 	"net"
 
+	"github.com/kancilmq/kancil/internal/listen"
 	"github.com/kancilmq/kancil/internal/memory"
 	"github.com/kancilmq/kancil/internal/wire"
 )
@@ -30,6 +31,14 @@ func (in *input) bytes() []byte { return in.buffer.Bytes }
 func (in *input) fill() error {
 	if in.raw != nil {
 		return in.raw.read(in)
+	}
+	if secured, ok := in.socket.(*listen.TLSConn); ok {
+		if in.buffer != nil {
+			in.rest()
+		}
+		if err := secured.AwaitInput(); err != nil {
+			return err
+		}
 	}
 	n, err := in.socket.Read(in.space())
 	if in.filled(n); n > 0 {

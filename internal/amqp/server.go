@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/kancilmq/kancil/internal/broker"
+	"github.com/kancilmq/kancil/internal/config"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
@@ -31,8 +32,11 @@ type Options struct {
 	ChannelMax       uint16 // 0 for no limit
 	FrameMax         uint32
 	HandshakeTimeout time.Duration
-	ConnectionsMax   int    // those in their handshake included
-	ParkedBytes      int64  // that blocked connections together are read on for
+	ConnectionsMax   int   // those in their handshake included
+	ParkedBytes      int64 // that blocked connections together are read on for
+	ConsumersMax     int   // on a channel; 0 for no limit
+	Mechanisms       []string
+	CertLogin        config.CertLogin
 	Version          string // announced to clients
 	Logger           *slog.Logger
 }
@@ -41,7 +45,6 @@ type Options struct {
 type Server struct {
 	broker      *broker.Broker
 	options     Options
-	greeting    []byte // connection.start
 	workers     sync.WaitGroup
 	closing     chan struct{}
 	parkedBytes atomic.Int64
@@ -57,7 +60,6 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	return &Server{
 		broker:      b,
 		options:     options,
-		greeting:    greeting(options.Version),
 		closing:     make(chan struct{}),
 		connections: map[*connection]struct{}{},
 	}

@@ -50,7 +50,7 @@ func (b *Broker) LoginExternal(name string, fromLoopback bool) (User, error) {
 // HashPassword checks a new password and returns its hash.
 func (b *Broker) HashPassword(ctx context.Context, secret []byte) (password.Hash, error) {
 	if check := b.options.CheckPassword; check != nil {
-		if err := check(secret); err != nil {
+		if err := check(string(secret)); err != nil {
 			return password.Hash{}, refuse("%v", err)
 		}
 	}

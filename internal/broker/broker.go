@@ -9,6 +9,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -159,6 +160,15 @@ func (b *Broker) watch(firstPause time.Duration) {
 // Catalog returns the definitions, for operators. Queues are deleted, and all
 // that needs a user's permission is done, through a Session.
 func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
+
+// ClusterName returns the name of the installation.
+func (b *Broker) ClusterName() string {
+	name := b.options.ClusterName
+	if p, found := catalog.Get(b.catalog, catalog.Parameter{Name: catalog.ClusterName}); found {
+		_ = json.Unmarshal(p.Value, &name) // the catalog has checked it
+	}
+	return name
+}
 
 // Syncs returns the times that writing and syncing a batch of messages took.
 func (b *Broker) Syncs() *stats.Histogram { return &b.syncs }

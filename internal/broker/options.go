@@ -32,10 +32,12 @@ type Options struct {
 	DiskFreeLimit int64
 	FreeBytes     func(dir string) (int64, error)
 
+	// ClusterName is for a catalog that has none.
+	ClusterName string
 	// LoopbackUsers may log in only from this machine.
 	LoopbackUsers []string
 	// CheckPassword, if set, may refuse a new password.
-	CheckPassword func([]byte) error
+	CheckPassword func(string) error
 	// Provision is called at each start, before any rule acts. It may define things,
 	// and must if the catalog is blank.
 	Provision func(*Broker) error

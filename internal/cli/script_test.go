@@ -150,7 +150,7 @@ func scriptServe(ts *testscript.TestScript, _ bool, args []string) {
 	if len(args) == 0 {
 		args = []string{"--data-dir", "data", "--amqp-addr", "127.0.0.1:0"}
 	}
-	p := start(ts, "broker", nil, append([]string{"serve"}, args...))
+	p := start(ts, "broker", nil, append([]string{"serve", "--http-addr", "none", "--metrics-addr", "none"}, args...))
 	addr := string(p.await(ts, `^Kancil is listening on amqp://(\S+)\n`)[1])
 	ts.Setenv("ADDR", addr)
 	ts.Setenv(uriVariable, "amqp://"+addr)

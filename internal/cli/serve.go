@@ -7,7 +7,10 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"os/signal"
 	"runtime/debug"
+	"slices"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -16,9 +19,10 @@ import (
 )
 
 type serveOptions struct {
-	dataDir    string
-	amqpAddrs  []string
-	configFile string
+	dataDir                            string
+	amqpAddrs, httpAddrs, metricsAddrs []string
+	logFormat                          string
+	configFile                         string
 }
 
 func newServeCommand() *cobra.Command {
@@ -28,7 +32,8 @@ func newServeCommand() *cobra.Command {
 		Short: "Run the broker",
 		Long: `Run the broker until SIGINT or SIGTERM.
 
-Flags beat the configuration file, which has rabbitmq.conf's syntax.`,
+Flags beat the environment, which beats the configuration file. That has
+rabbitmq.conf's syntax. SIGHUP reloads TLS certificates.`,
 		Args: noArguments,
 		RunE: o.run,
 	}
@@ -36,6 +41,9 @@ Flags beat the configuration file, which has rabbitmq.conf's syntax.`,
 	flags.SortFlags = false
 	flags.StringVar(&o.dataDir, "data-dir", "", "`folder` for definitions and messages (default a per-user folder)")
 	flags.StringArrayVar(&o.amqpAddrs, "amqp-addr", nil, "listen on `HOST:PORT`; may be repeated (default 127.0.0.1:5672)")
+	flags.StringArrayVar(&o.httpAddrs, "http-addr", nil, "serve the management API on `HOST:PORT`, or none (default 127.0.0.1:15672)")
+	flags.StringArrayVar(&o.metricsAddrs, "metrics-addr", nil, "serve Prometheus metrics on `HOST:PORT`, or none (default 127.0.0.1:15692)")
+	flags.StringVar(&o.logFormat, "log-format", "", "log as `text` or json (default text)")
 	flags.StringVar(&o.configFile, "config", "", "configuration `file`")
 	return cmd
 }
@@ -50,6 +58,9 @@ func (o *serveOptions) loadConfig(cmd *cobra.Command) (cfg config.Config, err er
 	} else {
 		cfg = config.Default()
 	}
+	if err := cfg.ApplyEnvironment(os.LookupEnv); err != nil {
+		return cfg, err
+	}
 	// An empty --data-dir, as from an unset variable, must not select other data.
 	if cmd.Flags().Changed("data-dir") {
 		if cfg.DataDir = o.dataDir; o.dataDir == "" {
@@ -59,22 +70,67 @@ func (o *serveOptions) loadConfig(cmd *cobra.Command) (cfg config.Config, err er
 	if cfg.DataDir == "" {
 		return cfg, errors.New("there is no home directory to keep data in; pass --data-dir")
 	}
-	for _, addr := range o.amqpAddrs {
-		if _, port, err := net.SplitHostPort(addr); err != nil || port == "" {
-			return cfg, errors.New("--amqp-addr takes HOST:PORT, such as 127.0.0.1:5672, or :5672 for every interface")
-		}
-		cfg.AMQPAddrs = o.amqpAddrs
+	usual := config.Default()
+	cfg.HTTPOptional = o.httpAddrs == nil && slices.Equal(cfg.HTTPAddrs, usual.HTTPAddrs)
+	cfg.MetricsOptional = o.metricsAddrs == nil && slices.Equal(cfg.MetricsAddrs, usual.MetricsAddrs)
+	err = errors.Join(setAddrs(&cfg.AMQPAddrs, o.amqpAddrs, "--amqp-addr", 5672),
+		setAddrs(&cfg.HTTPAddrs, o.httpAddrs, "--http-addr", 15672), setAddrs(&cfg.MetricsAddrs, o.metricsAddrs, "--metrics-addr", 15692))
+	if err != nil {
+		return cfg, err
+	}
+	switch o.logFormat {
+	case "":
+	case "text", "json":
+		cfg.LogJSON = o.logFormat == "json"
+	default:
+		return cfg, errors.New("--log-format takes text or json")
 	}
 	// No log level hides that a setting does nothing.
-	log := newLogger(cmd.ErrOrStderr(), slog.LevelWarn)
+	log := newLogger(cmd.ErrOrStderr(), slog.LevelWarn, cfg.LogJSON)
 	for _, notice := range notices {
 		log.Warn(notice.Key+" "+notice.Text, "file", notice.File, "line", notice.Line)
 	}
 	return cfg, nil
 }
 
-func newLogger(out io.Writer, level slog.Level) *slog.Logger {
+func setAddrs(into *[]string, given []string, flag string, usualPort int) error {
+	if slices.Equal(given, []string{"none"}) {
+		*into = nil
+		return nil
+	}
+	for _, addr := range given {
+		if _, port, err := net.SplitHostPort(addr); err != nil || port == "" {
+			return fmt.Errorf("%s takes HOST:PORT, such as 127.0.0.1:%d, or :%[2]d for every interface", flag, usualPort)
+		}
+		*into = given
+	}
+	return nil
+}
+
+func newLogger(out io.Writer, level slog.Level, asJSON bool) *slog.Logger {
+	if asJSON {
+		return slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{Level: level}))
+	}
 	return slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: level}))
+}
+
+// announce prints the addresses in one write, so that a reader of one line finds all.
+func announce(out io.Writer, server *kancil.Server) error {
+	var text []byte
+	for _, line := range []struct {
+		protocol kancil.Protocol
+		format   string
+	}{
+		{kancil.AMQP, "is listening on amqp://%s"}, {kancil.AMQPS, "is listening on amqps://%s"},
+		{kancil.HTTP, "is listening on http://%s"}, {kancil.HTTPS, "is listening on https://%s"},
+		{kancil.Metrics, "serves metrics on http://%s/metrics"}, {kancil.MetricsTLS, "serves metrics on https://%s/metrics"},
+	} {
+		for _, addr := range server.Addrs(line.protocol) {
+			text = fmt.Appendf(text, "Kancil "+line.format+"\n", addr)
+		}
+	}
+	_, err := out.Write(text)
+	return err
 }
 
 func (o *serveOptions) run(cmd *cobra.Command, _ []string) error {
@@ -82,24 +138,35 @@ func (o *serveOptions) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	log := newLogger(cmd.ErrOrStderr(), cfg.LogLevel)
+	log := newLogger(cmd.ErrOrStderr(), cfg.LogLevel, cfg.LogJSON)
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(cfg.MemoryBytes)
 	}
 	log.Info("starting", "data_dir", cfg.DataDir, "memory_budget_mib", cfg.MemoryBytes>>20)
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
 	server, err := kancil.Start(cfg, log)
 	if err != nil {
 		return err
 	}
-	for _, addr := range server.AMQPAddrs() {
-		if _, err := fmt.Fprintf(cmd.OutOrStdout(), "Kancil is listening on amqp://%s\n", addr); err != nil {
-			log.Warn("cannot print the listener's address", "addr", addr, "error", err)
-		}
+	if err := announce(cmd.OutOrStdout(), server); err != nil {
+		log.Warn("cannot print the listeners' addresses", "error", err)
 	}
-	select {
-	case <-cmd.Context().Done():
-		log.Info("stopping; a second signal exits at once")
-	case <-server.Failed():
+	for running := true; running; {
+		running = false
+		select {
+		case <-hangUps:
+			running = true
+			if err := server.ReloadTLS(); err != nil {
+				log.Error("cannot reload TLS, so the old certificate stays in use", "error", err)
+			}
+		case <-cmd.Context().Done():
+			log.Info("stopping; a second signal exits at once")
+		case <-server.StopAsked():
+			log.Info("stopping, as an operator asked")
+		case <-server.Failed():
+		}
 	}
 	if err := server.Close(); err != nil {
 		return fmt.Errorf("the broker failed: %w", err)

@@ -62,6 +62,9 @@ type Config struct {
 
 	// HTTPAddrs are the addresses of the management API; empty means none.
 	HTTPAddrs []string
+	// HTTPOptional lets the broker start without one of those if it is taken. It
+	// is for the default, which another broker on the machine may have.
+	HTTPOptional bool
 	// HTTPTLSAddrs are its addresses over TLS, set up by HTTPTLS.
 	HTTPTLSAddrs []string
 	HTTPTLS      TLS
@@ -72,6 +75,8 @@ type Config struct {
 
 	// MetricsAddrs are the addresses of the Prometheus endpoint; empty means none.
 	MetricsAddrs []string
+	// MetricsOptional is like HTTPOptional.
+	MetricsOptional bool
 	// MetricsTLSAddrs are its addresses over TLS, set up by MetricsTLS.
 	MetricsTLSAddrs []string
 	MetricsTLS      TLS

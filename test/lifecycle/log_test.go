@@ -25,11 +25,12 @@ func startLogging(t *testing.T) (c *client, waitLogged func(parts ...string)) {
 	t.Cleanup(func() { must(t, file.Close()) })
 	cfg := kancil.DefaultConfig()
 	cfg.DataDir, cfg.AMQPAddrs = t.TempDir(), []string{"127.0.0.1:0"}
+	cfg.HTTPAddrs, cfg.MetricsAddrs = nil, nil
 	server, err := kancil.Start(cfg, slog.New(slog.NewTextHandler(file, nil)))
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Close()) })
 
-	return connect(t, &harness.Broker{Addr: server.AMQPAddrs()[0].String()}, "classic"), func(parts ...string) {
+	return connect(t, &harness.Broker{Addr: server.Addrs(kancil.AMQP)[0].String()}, "classic"), func(parts ...string) {
 		t.Helper()
 		harness.Eventually(t, func() error {
 			log, err := os.ReadFile(file.Name())

@@ -52,6 +52,9 @@ func Main(m *testing.M) {
 type Broker struct {
 	// Addr is the HOST:PORT of the AMQP listener. It changes at each start.
 	Addr string
+	// The others are empty unless the broker has such a listener. Of an external
+	// broker they are unknown.
+	TLSAddr, HTTPAddr, MetricsAddr string
 	// DataDir is empty for an external broker.
 	DataDir string
 
@@ -91,7 +94,7 @@ func StartProcess(t testing.TB, config ...string) *Broker {
 	KancilOnly(t, "this test controls the broker's process")
 	dir := t.TempDir()
 	b := &Broker{t: t, DataDir: filepath.Join(dir, "data")}
-	b.args = []string{"serve", "--data-dir", b.DataDir, "--amqp-addr", "127.0.0.1:0"}
+	b.args = []string{"serve", "--data-dir", b.DataDir, "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0", "--metrics-addr", "127.0.0.1:0"}
 	if len(config) > 0 {
 		file := filepath.Join(dir, "kancil.conf")
 		if err := os.WriteFile(file, []byte(strings.Join(config, "\n")+"\n"), 0o600); err != nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -75,6 +76,12 @@ func (p *process) signal(s os.Signal) {
 	_ = p.cmd.Process.Signal(s) // fails only after an exit, which wait reports
 }
 
+// printed returns the address that follows some words and "://".
+func (p *process) printed(words string) string {
+	_, rest, _ := strings.Cut(p.stdout.String(), words+"://")
+	return rest[:max(0, strings.IndexAny(rest, "/\n"))]
+}
+
 func (p *process) output() string { return p.stdout.String() + p.stderr.String() }
 
 // wait returns the exit code, which is -1 after a fatal signal.
@@ -103,7 +110,7 @@ func (b *Broker) Restart() {
 	b.process = p
 	Eventually(b.t, func() error {
 		if match := listening.FindStringSubmatch(p.stdout.String()); match != nil {
-			b.Addr = match[1]
+			b.Addr, b.TLSAddr, b.HTTPAddr, b.MetricsAddr = match[1], p.printed("listening on amqps"), p.printed("listening on http"), p.printed("metrics on http")
 			return nil
 		}
 		select {
