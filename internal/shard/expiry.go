@@ -22,9 +22,12 @@ func (q *Queue) expireHeadsLocked(now int64) (next int64) {
 	var e store.Entry
 	left := 8 * workMax // more than any one batch adds
 	for _, l := range q.lanes {
-		for l.Peek(&e) {
-			if deadline := q.life.deadline(e.Message); deadline > now || left == 0 {
+		for published, ok := l.FirstPublished(); ok; published, ok = l.FirstPublished() {
+			if deadline := published + q.life.rules.MessageTTL; deadline > now || left == 0 {
 				next = store.Earliest(next, deadline)
+				break
+			}
+			if !l.Peek(&e) {
 				break
 			}
 			l.Take(&e)

@@ -55,6 +55,7 @@ type keys struct {
 	complete  bool
 
 	sweepAt    int64
+	stalled    bool // the sweep waits for the disk, and goes on as soon as that answers
 	scratch    []byte
 	candidates []uint64
 }
@@ -172,18 +173,21 @@ func (k *keys) rebuild() (complete bool) {
 // sweepKeysLocked drops the oldest holds that have ended.
 func (q *Queue) sweepKeysLocked(now int64) {
 	k := q.life.keys
-	if k == nil || now < k.sweepAt {
+	if k == nil || now < k.sweepAt && !k.stalled {
 		return
 	}
 	const pauseMillis = 100
-	k.sweepAt = now + retryMillis
+	k.sweepAt, k.stalled = now+retryMillis, false
 	rules := &q.life.rules.Deduplication
 	// A message that stays for long must not keep the ended holds behind its own.
 	surplus := k.log.Len() - 2*q.heldMessagesLocked() - workMax
 	var e store.Entry
 	for left := 4 * workMax; k.log.Ready() > 0; left-- {
-		if left == 0 || !k.log.Peek(&e) {
+		if left == 0 {
 			k.sweepAt = now + 1
+			break
+		}
+		if k.stalled = !k.log.Peek(&e); k.stalled {
 			break
 		}
 		h, key := holdOf(e.Message)

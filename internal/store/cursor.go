@@ -19,6 +19,10 @@ type cursor struct {
 	scanSeq    Seq
 	scanOffset int
 
+	// What FirstPublished last read.
+	datedSeq    Seq
+	datedMillis int64
+
 	// The mark is the journal's bound on what may have been delivered. A false
 	// "never delivered" could make a consumer repeat a payment, and a sync for
 	// each delivery would be slow. So the mark is opened, which covers every
@@ -77,6 +81,20 @@ func (l *Log) Peek(e *Entry) bool {
 	}
 	l.describe(e, r, seq, l.locate(r, seq))
 	return true
+}
+
+// FirstPublished returns when the first ready message was published, and fails as
+// Peek does. It reads a message only once, so watching a head does not keep
+// bringing it back into the cache.
+func (l *Log) FirstPublished() (millis int64, ok bool) {
+	if l.ready == 0 || l.datedMillis == 0 || l.firstReady() != l.datedSeq {
+		var e Entry
+		if !l.Peek(&e) {
+			return 0, false
+		}
+		l.datedSeq, l.datedMillis = e.Seq, e.Message.PublishedMillis()
+	}
+	return l.datedMillis, true
 }
 
 // Fetch finds any message that is in the log, and fails as Peek does.
