@@ -89,12 +89,7 @@ func (a *admission) consider(index int, d *store.Draft) {
 		return
 	}
 	if a.life.refuses() && !a.fits(d) {
-		if a.receipt != nil {
-			a.receipt.Refuse(index, a.id)
-		}
-		if rules.Overflow == settings.RejectPublishDLX {
-			a.postLocked(*d, Overflowed, a.now)
-		}
+		a.refuse(index, d)
 		return
 	}
 
@@ -117,6 +112,18 @@ func (a *admission) consider(index int, d *store.Draft) {
 			hold.until = d.PublishedMillis + millis
 		}
 		a.holdLocked(a.key, hold, d.Persistent)
+	}
+}
+
+func (a *admission) refuse(index int, d *store.Draft) {
+	rules := &a.life.rules
+	passedOn := rules.Overflow == settings.RejectPublishDLX && rules.DeadLetter.On
+	if passedOn {
+		a.postLocked(*d, Overflowed, a.now)
+	}
+	// A refused letter may be tried again, and each try would pass on a copy.
+	if a.receipt != nil && (!passedOn || !a.receipt.Forwarding()) {
+		a.receipt.Refuse(index, a.id)
 	}
 }
 
