@@ -85,14 +85,18 @@ func (a *admission) consider(index int, d *store.Draft) {
 	if rules.Deduplication.On {
 		a.key, keyed = rules.Deduplication.AppendKey(a.key[:0], &a.properties)
 	}
-	if keyed && a.isDuplicate(d) || !a.proceeding() {
-		return
-	}
-	if a.life.refuses() && !a.fits(d) {
+	switch a.decide(d, keyed) {
+	case take:
+		a.take(d, keyed)
+	case dropDuplicate:
+		a.duplicates++
+	case turnAway:
 		a.refuse(index, d)
-		return
 	}
+}
 
+func (a *admission) take(d *store.Draft, keyed bool) {
+	rules := &a.life.rules
 	var at place
 	switch rules.Relay {
 	case settings.RelayLater:
@@ -127,33 +131,55 @@ func (a *admission) refuse(index int, d *store.Draft) {
 	}
 }
 
-// isDuplicate may let go of the queue's lock, and may fail the admission.
-func (a *admission) isDuplicate(d *store.Draft) bool {
-	if d.Traits&store.Returning != 0 {
-		return false
-	}
+// A verdict is what a queue does with a message.
+type verdict uint8
+
+const (
+	undecided verdict = iota
+	take
+	dropDuplicate
+	turnAway
+)
+
+// decide may let go of the queue's lock. It stays undecided only if there is no
+// point in going on.
+func (a *admission) decide(d *store.Draft, keyed bool) verdict {
 	for committed := false; a.proceeding(); committed = true {
-		if held, known := a.lookUpLocked(a.key, a.now); known {
-			if held {
-				a.duplicates++
-			}
-			return held
+		if v := a.tryToDecide(d, keyed); v != undecided {
+			return v
 		}
 		// The answer is in this very edit, or else on the disk.
-		if a.commit(); committed {
+		if a.commit(); committed && a.err == nil {
 			a.err = a.waitLocked(a.due)
 		}
 	}
-	return false
+	return undecided
 }
 
-// fits reports whether there is room for a message, if need be after giving
-// those before it to consumers.
-func (a *admission) fits(d *store.Draft) bool {
-	over := func() bool { return a.exceedsLocked(a.uncommitted+1, a.uncommittedBytes+int64(d.BodySize())) }
-	if over() && a.uncommitted > 0 && !a.willing.empty() {
+func (a *admission) tryToDecide(d *store.Draft, keyed bool) verdict {
+	if keyed && d.Traits&store.Returning == 0 {
+		switch held, known := a.lookUpLocked(a.key, a.now); {
+		case !known:
+			return undecided
+		case held:
+			return dropDuplicate
+		}
+	}
+	if !a.life.refuses() {
+		return take
+	}
+	over, known := a.exceedsLocked(a.uncommitted+1, a.uncommittedBytes+int64(d.BodySize()))
+	if over && a.uncommitted > 0 && !a.willing.empty() {
+		// Consumers may make room, by taking the messages before this one.
 		a.commit()
 		a.receivedLocked(a.batch, a.due)
+		over, known = a.exceedsLocked(1, int64(d.BodySize()))
 	}
-	return !over()
+	switch {
+	case !known:
+		return undecided
+	case over:
+		return turnAway
+	}
+	return take
 }

@@ -8,19 +8,24 @@ import (
 )
 
 // exceedsLocked reports whether the ready messages, with some more, would pass
-// a length limit.
-func (q *Queue) exceedsLocked(more int, moreBytes int64) bool {
+// a length limit. That is not known if it depends on messages that are only on
+// disk, whose read then starts.
+func (q *Queue) exceedsLocked(more int, moreBytes int64) (exceeds, known bool) {
 	rules := &q.life.rules
 	if rules.MaxLength != settings.None && int64(q.readyLocked()+more) > rules.MaxLength {
-		return true
+		return true, true
 	}
 	if rules.MaxLengthBytes == settings.None {
-		return false
+		return false, true
 	}
 	for _, l := range q.lanes {
 		moreBytes += l.ReadyBytes()
 	}
-	return moreBytes > rules.MaxLengthBytes
+	if moreBytes <= rules.MaxLengthBytes {
+		return false, true
+	}
+	known = !slices.ContainsFunc(q.lanes, func(l *store.Log) bool { return !l.Weighed() })
+	return known, known
 }
 
 // trimLocked drops the oldest messages of the lowest priority while the queue is
@@ -30,18 +35,20 @@ func (q *Queue) trimLocked(now int64) (again int64) {
 		return 0
 	}
 	var e store.Entry
-	for n := 0; q.exceedsLocked(0, 0); n++ {
+	for n := 0; ; n++ {
+		if exceeds, _ := q.exceedsLocked(0, 0); !exceeds {
+			return 0
+		}
 		if n == 8*workMax { // more than any one batch adds
 			return now
 		}
 		l := q.lowestLocked()
 		if l == nil || !l.Peek(&e) {
-			break
+			return 0
 		}
 		l.Take(&e)
 		q.killLocked(l, &e, Overflowed, now)
 	}
-	return 0
 }
 
 func (q *Queue) lowestLocked() (lowest *store.Log) {

@@ -251,6 +251,9 @@ func (l *Log) install(first, end Seq, blk *block) {
 		return
 	}
 
+	if merged.stale {
+		merged.readyBytes = blk.bodyBytes
+	}
 	merged.inherit(old)
 	for i := range old {
 		r := &old[i]

@@ -98,8 +98,9 @@ func (l *Log) load(runs []wanted) {
 	l.owner.Lock()
 	for i, chunk := range chunks {
 		if r := l.stillAbsent(runs[i]); r != nil {
-			l.setChunk(r, chunk)
-			l.reweigh(r)
+			if l.setChunk(r, chunk); r.stale {
+				l.weigh(r)
+			}
 		} else {
 			chunk.Release()
 		}
