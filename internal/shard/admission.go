@@ -159,7 +159,7 @@ func (a *admission) decide(d *store.Draft, keyed bool) verdict {
 func (a *admission) tryToDecide(d *store.Draft, keyed bool) verdict {
 	if keyed && d.Traits&store.Returning == 0 {
 		switch held, known := a.lookUpLocked(a.key, a.now); {
-		case !known:
+		case !known, held && len(a.life.leaving) > 0: // its holder may have been rejected
 			return undecided
 		case held:
 			return dropDuplicate
@@ -176,7 +176,7 @@ func (a *admission) tryToDecide(d *store.Draft, keyed bool) verdict {
 		over, known = a.exceedsLocked(1, int64(d.BodySize()))
 	}
 	switch {
-	case !known:
+	case !known, !over && len(a.life.leaving) > 0: // what was requeued comes first
 		return undecided
 	case over:
 		return turnAway

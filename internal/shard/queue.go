@@ -168,6 +168,7 @@ func (q *Queue) SetRules(rules settings.Queue, due *flush.List) {
 func (q *Queue) Purge() (purged int, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.awaitDeparturesLocked(new(flush.List))
 	if q.deleted {
 		return 0, ErrDeleted
 	}
