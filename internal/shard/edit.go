@@ -41,6 +41,14 @@ func (e *edit) of(l *store.Log) *change {
 	return e.last
 }
 
+// added returns how many messages wait to be appended to a lane.
+func (e *edit) added(l *store.Log) int {
+	if c := e.changes[l]; c != nil {
+		return c.added.Len()
+	}
+	return 0
+}
+
 // putLocked copies a message to the end of a lane, and returns its number there.
 func (q *Queue) putLocked(l *store.Log, d *store.Draft) store.Seq {
 	e := &q.life.edit

@@ -125,13 +125,14 @@ func (q *Queue) followLocked(d *store.Draft, to place) {
 // a hold that is in the edit under way, or only on disk, whose read then starts.
 func (q *Queue) lookUpLocked(key []byte, now int64) (held, known bool) {
 	k := q.keysLocked()
-	if !k.complete && !k.rebuild() {
+	pending := store.Seq(q.life.edit.added(k.log))
+	if !k.complete && (pending > 0 || !k.rebuild()) {
 		return false, false
 	}
 	// An exchange remembers only its newest keys, whether or not it has swept.
 	oldest := store.Seq(0)
 	if size := store.Seq(q.life.rules.Deduplication.Size); size > 0 {
-		next := k.log.Next() + store.Seq(q.life.edit.of(k.log).added.Len())
+		next := k.log.Next() + pending
 		oldest = next - min(next, size)
 	}
 	var e store.Entry
