@@ -70,7 +70,9 @@ func (q *Queue) setRulesLocked(rules settings.Queue) {
 			l.StopWeighing()
 		}
 	}
-	life.active = nil
+	if !rules.SingleActive {
+		life.active, life.successor = nil, nil
+	}
 	for _, c := range q.consumers {
 		q.willing.remove(c)
 	}

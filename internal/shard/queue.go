@@ -155,8 +155,9 @@ func (q *Queue) statusLocked() Status {
 }
 
 // SetRules changes the queue's settings. They apply at once to the messages in
-// it, except that those keep their place among the priorities, and that those
-// from before deduplication hold no key.
+// it, except that those keep their place among the priorities, that those from
+// before deduplication hold no key, and that those that have waited for a retry
+// may keep the deadline that they had then. Consumers keep their timeouts.
 func (q *Queue) SetRules(rules settings.Queue, due *flush.List) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
