@@ -204,11 +204,10 @@ func (q *Queue) Delete(ifUnused, ifEmpty bool, due *flush.List) (int, error) {
 func (q *Queue) deleteLocked() {
 	q.deleted = true
 	// The tombstone is first, so that no crash leaves the queue half empty.
-	for _, l := range slices.Backward(q.lanes) {
-		l.Drop()
-	}
-	for _, l := range q.contentsLocked() {
-		l.Drop()
+	logs := q.contentsLocked()
+	q.mainLocked().Drop(slices.ContainsFunc(logs, (*store.Log).Stored))
+	for _, l := range logs {
+		l.Drop(false)
 	}
 	if q.life != nil {
 		q.life.stopTimer()

@@ -286,10 +286,13 @@ func (l *Log) Purge() int {
 	return purged
 }
 
-// Drop removes every message, and leaves a tombstone that later Opens find
-// until Forget is called.
-func (l *Log) Drop() {
-	if l.stored && !l.dropped {
+// Stored reports whether a later Open may find the log.
+func (l *Log) Stored() bool { return l.stored }
+
+// Drop removes every message. If the log is stored, or insist is set, it leaves
+// a tombstone that later Opens find until Forget is called.
+func (l *Log) Drop(insist bool) {
+	if l.stored = l.stored || insist; l.stored && !l.dropped {
 		l.recordDrop()
 	}
 	l.drop()
