@@ -50,10 +50,10 @@ func newForwarder(b *Broker) *forwarder {
 
 func (f *forwarder) forward(queues []*queue) {
 	for len(queues) > 0 {
-		f.broker.shard.Admit()
 		var trip []carried
 		for size := 0; len(queues) > 0 && size < tripBytesMax; queues = queues[1:] {
 			if p := queues[0].Collect(); p != nil {
+				f.admit() // not before, or making room could evict the letters each time they are read
 				trip, size = append(trip, f.send(queues[0], p)), size+p.Bytes
 			}
 		}
@@ -65,6 +65,13 @@ func (f *forwarder) forward(queues []*queue) {
 		f.due.Run()
 	}
 	f.registrar, f.properties, f.keys = registrar{}, wire.Properties{}, nil // they may be large
+}
+
+func (f *forwarder) admit() {
+	if f.broker.shard.Full() {
+		f.due.Run()
+		f.broker.shard.Admit()
+	}
 }
 
 func (f *forwarder) send(from *queue, p *shard.Parcel) carried {

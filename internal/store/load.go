@@ -94,6 +94,10 @@ func (l *Log) load(runs []wanted) {
 		chunks = append(chunks, chunk)
 	}
 
+	// Now, and not after the wake-up, or the evictor would be scheduled ahead of
+	// those who wait for these very chunks.
+	s.checkPressure()
+
 	var due flush.List
 	l.owner.Lock()
 	for i, chunk := range chunks {
@@ -117,7 +121,6 @@ func (l *Log) load(runs []wanted) {
 	l.owner.WakeLocked(err, &due)
 	l.owner.Unlock()
 	due.Run()
-	s.checkPressure()
 }
 
 func (l *Log) stillAbsent(w wanted) *run {
