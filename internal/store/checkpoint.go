@@ -121,7 +121,9 @@ func (w *checkpointWriter) addLog(l *Log) {
 	}
 	if l.stored {
 		for seq, deliveries := range l.counts {
-			w.item(itemCount, uint64(seq), uint64(deliveries))
+			if seq < next { // a later number may be given to another message
+				w.item(itemCount, uint64(seq), uint64(deliveries))
+			}
 		}
 		w.item(itemEnd, uint64(next))
 	}
