@@ -65,6 +65,15 @@ func (a *admission) commit() {
 	a.uncommitted, a.uncommittedBytes = 0, 0
 }
 
+// handOver commits the messages so far and offers them to consumers, which those
+// with no time to live must not miss.
+func (a *admission) handOver() {
+	arrived := a.uncommitted > 0
+	if a.commit(); arrived {
+		a.receivedLocked(a.batch, a.due)
+	}
+}
+
 // proceeding reports whether there is any point in going on.
 func (a *admission) proceeding() bool {
 	if a.store != a.into {
@@ -149,7 +158,7 @@ func (a *admission) decide(d *store.Draft, keyed bool) verdict {
 			return v
 		}
 		// The answer is in this very edit, or else on the disk.
-		if a.commit(); committed && a.err == nil {
+		if a.handOver(); committed && a.err == nil {
 			a.err = a.waitLocked(a.due)
 		}
 	}
@@ -170,9 +179,7 @@ func (a *admission) tryToDecide(d *store.Draft, keyed bool) verdict {
 	}
 	over, known := a.exceedsLocked(a.uncommitted+1, a.uncommittedBytes+int64(d.BodySize()))
 	if over && a.uncommitted > 0 && !a.willing.empty() {
-		// Consumers may make room, by taking the messages before this one.
-		a.commit()
-		a.receivedLocked(a.batch, a.due)
+		a.handOver() // consumers may make room
 		over, known = a.exceedsLocked(1, int64(d.BodySize()))
 	}
 	switch {
