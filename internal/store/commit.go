@@ -92,7 +92,7 @@ func (m *machine) Committed(first wal.Index, at []wal.Position) {
 		p := &m.pending[n]
 		size += p.size
 		if p.block != nil {
-			p.block.at = at[p.index-first]
+			p.block.at, p.block.index = at[p.index-first], p.index
 			p.block.placed.Store(true)
 		}
 		if p.waiter != nil {

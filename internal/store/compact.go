@@ -60,15 +60,24 @@ type compactor struct {
 	merging merging
 	shared  map[*block]move // those that began with a shared block, by that block
 
+	// Later blocks are not merged. Logs are visited in turn while they grow, and
+	// those that share blocks must all stop at the same one to go on sharing.
+	horizon wal.Index
+	saved   int64 // runs
+
 	pack    *wal.Pack
 	bytes   int64
 	moves   []move
 	scratch []byte
 }
 
-// compact empties the victim files, and merges small runs if asked to.
-func (s *Store) compact(victims map[wal.FileID]bool, merging merging) error {
+// compact empties the victim files, and merges small runs if asked to. It returns
+// by how many runs that has shortened the index.
+func (s *Store) compact(victims map[wal.FileID]bool, merging merging) (saved int64, err error) {
 	c := &compactor{Store: s, victims: victims, merging: merging, shared: map[*block]move{}}
+	s.mu.Lock()
+	c.horizon = s.committed
+	s.mu.Unlock()
 	defer func() {
 		if c.pack != nil {
 			c.pack.Abort()
@@ -88,12 +97,13 @@ func (s *Store) compact(victims map[wal.FileID]bool, merging merging) error {
 			}
 			m := move{log: l, runs: runs}
 			if err := c.copy(&m); err != nil {
-				return err
+				return c.saved, err
 			}
 			from = m.runs[len(m.runs)-1].end()
 		}
 	}
-	return c.finishPack()
+	err = c.finishPack()
+	return c.saved, err
 }
 
 // plan looks at the runs that could be merged with the first one from a
@@ -140,7 +150,7 @@ func (c *compactor) plan(l *Log, from Seq) (runs []run, next Seq) {
 }
 
 func (c *compactor) mergeable(l *Log, r *run) bool {
-	return l.id.Lane != bodyLane && r.large == nil && r.block.placed.Load() &&
+	return l.id.Lane != bodyLane && r.large == nil && r.block.placed.Load() && r.block.index <= c.horizon &&
 		(!r.block.shared || c.merging == mergeAll || r.liveBytes() <= sharedMergeBytesMax)
 }
 
@@ -226,7 +236,9 @@ func (c *compactor) finishPack() error {
 	}
 	for _, m := range c.moves {
 		m.log.owner.Lock()
+		before := len(m.log.runs) - m.log.dead
 		m.log.install(m.runs[0].first, m.runs[len(m.runs)-1].end(), m.block)
+		c.saved += int64(before - (len(m.log.runs) - m.log.dead))
 		m.log.owner.Unlock()
 	}
 	c.moves = nil

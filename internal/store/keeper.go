@@ -94,32 +94,39 @@ func (k *keeper) tidy() error {
 		return err
 	}
 	victims := k.chooseVictims(sv)
-	merging := k.runs.Load() > k.mergeAt.Load()
+	left := k.runs.Load()
+	merging := left > k.mergeAt.Load()
 	if len(victims) > 0 || merging {
 		// Messages stay where they were, and a full disk may yet be freed by consumers.
-		if err := k.compactEnough(victims, merging); err != nil && k.Err() == nil {
+		if left, err = k.compactEnough(victims, merging); err != nil && k.Err() == nil {
 			k.options.Logger.Error("cannot compact stored messages; they take more disk and memory until that works", "error", err)
 		}
 		if _, err := k.reclaim(); err != nil {
 			return err
 		}
 	}
-	// What could not be merged is not tried again until the index has grown.
-	limit := max(k.options.RunsMax, k.runs.Load()*3/2)
+	// What could not be merged is not tried again until the index has grown. What
+	// arrived meanwhile does not count, or a fast publisher would raise the limit each time.
+	limit := max(k.options.RunsMax, min(left, k.runs.Load())*3/2)
 	if merging || limit < k.mergeAt.Load() {
 		k.mergeAt.Store(limit)
 	}
 	return nil
 }
 
-func (k *keeper) compactEnough(victims map[wal.FileID]bool, merging bool) error {
-	if !merging {
-		return k.compact(victims, mergeNone)
+// compactEnough returns how many are left of the runs that it began with.
+func (k *keeper) compactEnough(victims map[wal.FileID]bool, merging bool) (left int64, err error) {
+	left, first := k.runs.Load(), mergeNone
+	if merging {
+		first = mergeCheap
 	}
-	if err := k.compact(victims, mergeCheap); err != nil || k.runs.Load() <= k.options.RunsMax*3/4 {
-		return err
+	saved, err := k.compact(victims, first)
+	if left -= saved; err != nil || !merging || min(left, k.runs.Load()) <= k.options.RunsMax*3/4 {
+		return left, err
 	}
-	return k.compact(nil, mergeAll)
+	left = k.runs.Load()
+	saved, err = k.compact(nil, mergeAll)
+	return left - saved, err
 }
 
 func (k *keeper) reclaim() (*survey, error) {

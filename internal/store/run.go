@@ -14,8 +14,9 @@ type Seq uint64
 // A block is the stored bytes of a run: the end of one record. Runs that were
 // appended to several logs at once share theirs.
 type block struct {
-	at   wal.Position // set once, before placed
-	size uint32
+	at    wal.Position // set once, before placed
+	index wal.Index    // of its record, likewise; 0 if it was recovered or moved
+	size  uint32
 	summary
 	shared bool
 
