@@ -65,6 +65,15 @@ func (a *admission) commit() {
 	a.uncommitted, a.uncommittedBytes = 0, 0
 }
 
+// handOver commits the messages so far and offers them to consumers, which those
+// with no time to live must not miss.
+func (a *admission) handOver() {
+	arrived := a.uncommitted > 0
+	if a.commit(); arrived {
+		a.receivedLocked(a.batch, a.due)
+	}
+}
+
 // proceeding reports whether there is any point in going on.
 func (a *admission) proceeding() bool {
 	if a.store != a.into {
@@ -85,19 +94,18 @@ func (a *admission) consider(index int, d *store.Draft) {
 	if rules.Deduplication.On {
 		a.key, keyed = rules.Deduplication.AppendKey(a.key[:0], &a.properties)
 	}
-	if keyed && a.isDuplicate(d) || !a.proceeding() {
-		return
+	switch a.decide(d, keyed) {
+	case take:
+		a.take(d, keyed)
+	case dropDuplicate:
+		a.duplicates++
+	case turnAway:
+		a.refuse(index, d)
 	}
-	if a.life.refuses() && !a.fits(d) {
-		if a.receipt != nil {
-			a.receipt.Refuse(index, a.id)
-		}
-		if rules.Overflow == settings.RejectPublishDLX {
-			a.postLocked(*d, Overflowed, a.now)
-		}
-		return
-	}
+}
 
+func (a *admission) take(d *store.Draft, keyed bool) {
+	rules := &a.life.rules
 	var at place
 	switch rules.Relay {
 	case settings.RelayLater:
@@ -120,33 +128,65 @@ func (a *admission) consider(index int, d *store.Draft) {
 	}
 }
 
-// isDuplicate may let go of the queue's lock, and may fail the admission.
-func (a *admission) isDuplicate(d *store.Draft) bool {
-	if d.Traits&store.Returning != 0 {
-		return false
+func (a *admission) refuse(index int, d *store.Draft) {
+	rules := &a.life.rules
+	passedOn := rules.Overflow == settings.RejectPublishDLX && rules.DeadLetter.On
+	if passedOn {
+		a.postLocked(*d, Overflowed, a.now)
 	}
+	// A refused letter may be tried again, and each try would pass on a copy.
+	if a.receipt != nil && (!passedOn || !a.receipt.Forwarding()) {
+		a.receipt.Refuse(index, a.id)
+	}
+}
+
+// A verdict is what a queue does with a message.
+type verdict uint8
+
+const (
+	undecided verdict = iota
+	take
+	dropDuplicate
+	turnAway
+)
+
+// decide may let go of the queue's lock. It stays undecided only if there is no
+// point in going on.
+func (a *admission) decide(d *store.Draft, keyed bool) verdict {
 	for committed := false; a.proceeding(); committed = true {
-		if held, known := a.lookUpLocked(a.key, a.now); known {
-			if held {
-				a.duplicates++
-			}
-			return held
+		if v := a.tryToDecide(d, keyed); v != undecided {
+			return v
 		}
 		// The answer is in this very edit, or else on the disk.
-		if a.commit(); committed {
+		if a.handOver(); committed && a.err == nil {
 			a.err = a.waitLocked(a.due)
 		}
 	}
-	return false
+	return undecided
 }
 
-// fits reports whether there is room for a message, if need be after giving
-// those before it to consumers.
-func (a *admission) fits(d *store.Draft) bool {
-	over := func() bool { return a.exceedsLocked(a.uncommitted+1, a.uncommittedBytes+int64(d.BodySize())) }
-	if over() && a.uncommitted > 0 && !a.willing.empty() {
-		a.commit()
-		a.receivedLocked(a.batch, a.due)
+func (a *admission) tryToDecide(d *store.Draft, keyed bool) verdict {
+	if keyed && d.Traits&store.Returning == 0 {
+		switch held, known := a.lookUpLocked(a.key, a.now); {
+		case !known, held && len(a.life.leaving) > 0: // its holder may have been rejected
+			return undecided
+		case held:
+			return dropDuplicate
+		}
 	}
-	return !over()
+	if !a.life.refuses() {
+		return take
+	}
+	over, known := a.exceedsLocked(a.uncommitted+1, a.uncommittedBytes+int64(d.BodySize()))
+	if over && a.uncommitted > 0 && !a.willing.empty() {
+		a.handOver() // consumers may make room
+		over, known = a.exceedsLocked(1, int64(d.BodySize()))
+	}
+	switch {
+	case !known, !over && len(a.life.leaving) > 0: // what was requeued comes first
+		return undecided
+	case over:
+		return turnAway
+	}
+	return take
 }

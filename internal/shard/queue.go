@@ -155,8 +155,9 @@ func (q *Queue) statusLocked() Status {
 }
 
 // SetRules changes the queue's settings. They apply at once to the messages in
-// it, except that those keep their place among the priorities, and that those
-// from before deduplication hold no key.
+// it, except that those keep their place among the priorities, that those from
+// before deduplication hold no key, and that those that have waited for a retry
+// may keep the deadline that they had then. Consumers keep their timeouts.
 func (q *Queue) SetRules(rules settings.Queue, due *flush.List) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -168,6 +169,7 @@ func (q *Queue) SetRules(rules settings.Queue, due *flush.List) {
 func (q *Queue) Purge() (purged int, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.awaitDeparturesLocked(new(flush.List))
 	if q.deleted {
 		return 0, ErrDeleted
 	}
@@ -202,11 +204,10 @@ func (q *Queue) Delete(ifUnused, ifEmpty bool, due *flush.List) (int, error) {
 func (q *Queue) deleteLocked() {
 	q.deleted = true
 	// The tombstone is first, so that no crash leaves the queue half empty.
-	for _, l := range slices.Backward(q.lanes) {
-		l.Drop()
-	}
-	for _, l := range q.contentsLocked() {
-		l.Drop()
+	logs := q.contentsLocked()
+	q.mainLocked().Drop(slices.ContainsFunc(logs, (*store.Log).Stored))
+	for _, l := range logs {
+		l.Drop(false)
 	}
 	if q.life != nil {
 		q.life.stopTimer()
