@@ -27,6 +27,7 @@ type channel struct {
 	lastTag       uint64
 	unacked       unacked
 	subscriptions map[string]*subscription
+	timedOut      map[shard.QueueID]*subscription // their auto-delete queues last as long as the channel
 }
 
 func (ch *channel) touch() {

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -121,6 +122,13 @@ func (ch *channel) cancelAll() {
 	for _, sub := range ch.allSubscriptions() {
 		_ = ch.cancel(sub.tag) // only storage can fail, which the broker reports
 	}
+	ch.out.mu.Lock()
+	timedOut := ch.timedOut
+	ch.timedOut = nil
+	ch.out.mu.Unlock()
+	for _, sub := range timedOut {
+		_ = ch.session.Cancel(sub.Subscription)
+	}
 }
 
 // Room implements shard.Sink.
@@ -181,13 +189,19 @@ func (ch *channel) tagLocked(from *shard.Consumer, e *store.Entry, noAck bool) u
 }
 
 // Ended implements shard.Sink.
-func (sub *subscription) Ended(_ error, due *flush.List) {
+func (sub *subscription) Ended(reason error, due *flush.List) {
 	ch := sub.channel
 	o := &ch.out
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if sub.ended = true; sub.announced {
 		sub.announceEndLocked(due)
+	}
+	if errors.Is(reason, shard.ErrTimedOut) {
+		if ch.timedOut == nil {
+			ch.timedOut = map[shard.QueueID]*subscription{}
+		}
+		ch.timedOut[sub.Queue()] = sub
 	}
 	if ch.window.Limited() { // a timeout has made room in it
 		for _, other := range ch.subscriptions {

@@ -3,6 +3,7 @@ package amqp
 import (
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/shard"
+	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
@@ -17,6 +18,24 @@ type transaction struct {
 
 func (t *transaction) hold(d delivery, outcome shard.Outcome) {
 	t.deliveries, t.outcomes = append(t.deliveries, d), append(t.outcomes, outcome)
+}
+
+// removals returns a test for the messages that the transaction takes out of their queues.
+func (t *transaction) removals() func(shard.QueueID, store.Seq) bool {
+	type message struct {
+		queue shard.QueueID
+		seq   store.Seq
+	}
+	var removed map[message]bool // only a duplicate asks
+	return func(queue shard.QueueID, seq store.Seq) bool {
+		if removed == nil {
+			removed = map[message]bool{}
+			for i, d := range t.deliveries {
+				removed[message{d.from.Queue(), d.seq}] = t.outcomes[i] <= shard.Rejected
+			}
+		}
+		return removed[message{queue, seq}]
+	}
 }
 
 func (ch *channel) selectTransactions() error {
@@ -36,7 +55,7 @@ func (ch *channel) commit() error {
 	if t == nil {
 		return errNotTransactional
 	}
-	if err := t.Commit(ch.sendReturn); err != nil || len(t.deliveries) == 0 {
+	if err := t.Commit(ch.sendReturn, t.removals()); err != nil || len(t.deliveries) == 0 {
 		return err
 	}
 	for i, d := range t.deliveries {

@@ -36,12 +36,13 @@ func fieldOf(death wire.Value, name string) []byte {
 }
 
 // diedIn reports whether a message has died in a queue, and if so whether a
-// consumer has rejected it since it last came there.
-func diedIn(deaths wire.Value, queue string) (died, rejected bool) {
+// consumer has had a hand in any death since it last came there.
+func diedIn(deaths wire.Value, queue string) (died, consumed bool) {
 	for death := range deaths.Items() {
-		rejected = rejected || string(fieldOf(death, "reason")) == deathReasons[shard.Refused]
+		reason := fieldOf(death, "reason")
+		consumed = consumed || string(reason) == deathReasons[shard.Refused] || string(reason) == deathReasons[shard.Poisoned]
 		if string(fieldOf(death, "queue")) == queue {
-			return true, rejected
+			return true, consumed
 		}
 	}
 	return false, false

@@ -18,6 +18,7 @@ const (
 	Poison     = Event(shard.EventPoison)
 	Timeout    = Event(shard.EventTimeout)
 	Unreadable = Event(shard.EventUnreadable)
+	Abandoned  = Event(shard.EventAbandoned)
 )
 
 // What became of letters that no queue took.
@@ -34,10 +35,11 @@ var eventReports = [eventKinds]struct {
 	level slog.Level
 	text  string
 }{
-	Duplicate:        {slog.LevelDebug, "dropped duplicates"},
+	Duplicate:        {slog.LevelInfo, "dropped duplicates"},
 	Poison:           {slog.LevelWarn, "dropped messages past x-delivery-limit; give the queue a dead-letter exchange to keep them"},
 	Timeout:          {slog.LevelWarn, "cancelled consumers that passed their timeout, and requeued their deliveries"},
 	Unreadable:       {slog.LevelError, "stored messages cannot be read; restore the data directory, or purge the queue"},
+	Abandoned:        {slog.LevelWarn, "dropped dead or delayed messages that were kept for another try, since their source is deleted"},
 	LetterUnroutable: {slog.LevelWarn, "dropped dead or delayed messages that route to no queue; check the exchange and its bindings"},
 	LetterRefused:    {slog.LevelWarn, "dropped dead letters that a full queue refused; x-dead-letter-strategy=at-least-once keeps them"},
 	LetterCycled:     {slog.LevelWarn, "dropped dead letters for a queue that they had already died in"},

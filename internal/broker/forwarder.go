@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"encoding/binary"
 	"slices"
 	"time"
 
@@ -23,8 +22,7 @@ type forwarder struct {
 	due     flush.List
 	staging staging
 	tally   tally
-
-	refusers map[uint64][]shard.QueueID // by the number of a letter
+	sending *carried
 
 	route      catalog.Route
 	keys       [][]byte
@@ -35,36 +33,63 @@ type forwarder struct {
 // A carried parcel is one that has been sent, and is not yet known to be safe.
 type carried struct {
 	*shard.Parcel
-	from    *queue
-	first   uint64             // the number of its first letter
-	targets [][]*catalog.Queue // of each letter; nil if it has no route
-	only    []wire.Value       // of each letter, if the parcel is retried
+	from   *queue
+	first  uint64 // the number of its first letter
+	fates  []fate
+	counts [eventKinds]int
+}
+
+// A fate is what came of sending a letter.
+type fate struct {
+	targets  []*catalog.Queue
+	cycled   int
+	only     []string // that it was for, if it is retried and others have it
+	refusers []string
 }
 
 func newForwarder(b *Broker) *forwarder {
-	f := &forwarder{broker: b, refusers: map[uint64][]shard.QueueID{}}
-	f.staging = staging{broker: b, due: &f.due, confirms: f.tally.confirms()}
-	f.staging.refused = func(number uint64, by shard.QueueID) { f.refusers[number] = append(f.refusers[number], by) }
+	f := &forwarder{broker: b}
+	f.staging = staging{broker: b, due: &f.due, confirms: f.tally.confirms(), referee: f}
 	return f
 }
 
 func (f *forwarder) forward(queues []*queue) {
 	for len(queues) > 0 {
-		var trip []carried
+		var trip []*carried
 		for size := 0; len(queues) > 0 && size < tripBytesMax; queues = queues[1:] {
-			if p := queues[0].Collect(); p != nil {
+			if c := collect(queues[0]); c != nil {
 				f.admit() // not before, or making room could evict the letters each time they are read
-				trip, size = append(trip, f.send(queues[0], p)), size+p.Bytes
+				f.send(c)
+				trip, size = append(trip, c), size+c.Bytes
 			}
 		}
 		safe := f.tally.await(&f.staging)
 		for _, c := range trip {
-			c.Finish(f.undelivered(c, safe), &f.due)
+			c.finish(safe, &f.due)
 		}
-		clear(f.refusers)
 		f.due.Run()
 	}
-	f.registrar, f.properties, f.keys = registrar{}, wire.Properties{}, nil // they may be large
+	f.registrar, f.properties, f.keys, f.sending = registrar{}, wire.Properties{}, nil, nil // they may be large
+}
+
+func collect(from *queue) *carried {
+	version := from.definition.VHost().Version()
+	p := from.Collect(func(rule settings.DeadLetter) bool {
+		return from.debt == nil || from.debt.stale(version, rule) || len(from.debt.owed) > 0
+	})
+	if p == nil {
+		return nil
+	}
+	if p.Retried && from.debt == nil {
+		from.debt = &debt{owed: map[string]bool{}}
+	}
+	switch {
+	case p.First:
+		from.debt.beginPass(version)
+	case p.NoneKept:
+		from.debt = nil
+	}
+	return &carried{Parcel: p, from: from, fates: make([]fate, len(p.Letters))}
 }
 
 func (f *forwarder) admit() {
@@ -74,22 +99,52 @@ func (f *forwarder) admit() {
 	}
 }
 
-func (f *forwarder) send(from *queue, p *shard.Parcel) carried {
-	c := carried{p, from, f.staging.confirms.numbered + 1, make([][]*catalog.Queue, len(p.Letters)), nil}
-	var exchange *catalog.Exchange
-	if p.DeadLetter.On {
-		exchange, _ = from.definition.VHost().Exchange([]byte(p.DeadLetter.Exchange)) // it need not exist
+// insists reports whether the parcel's letters are kept if they are refused.
+func (c *carried) insists() bool { return c.DeadLetter.AtLeastOnce || c.from.definition.Holds() != nil }
+
+// barred returns the queues that the parcel's letters must not reach just now.
+func (c *carried) barred() map[string]bool {
+	switch d := c.from.debt; {
+	case d == nil || !c.insists():
+		return nil
+	case c.Retried:
+		return d.barred
+	default:
+		return d.owed
 	}
-	name, exchangeName, key := []byte(from.definition.Name), []byte(p.DeadLetter.Exchange), []byte(p.DeadLetter.Key)
+}
+
+// Bars implements referee.
+func (f *forwarder) Bars(q *catalog.Queue) bool { return f.sending.barred()[q.Name] }
+
+// Refused implements referee.
+func (f *forwarder) Refused(number uint64, by *catalog.Queue) {
+	c := f.sending
+	fate := &c.fates[number-c.first]
+	if fate.refusers = append(fate.refusers, by.Name); !c.insists() {
+		return
+	}
+	if c.from.debt == nil {
+		c.from.debt = &debt{owed: map[string]bool{}}
+	}
+	c.barred()[by.Name], c.from.debt.owed[by.Name] = true, true
+}
+
+func (f *forwarder) send(c *carried) {
+	f.sending, c.first = c, f.staging.confirms.numbered+1
+	source, rule := c.from.definition, &c.DeadLetter
+	var exchange *catalog.Exchange
+	if rule.On {
+		exchange, _ = source.VHost().Exchange([]byte(rule.Exchange)) // it need not exist
+	}
+	name, exchangeName, key := []byte(source.Name), []byte(rule.Exchange), []byte(rule.Key)
 	now := time.Now().UnixMilli()
-	previous := []*catalog.Queue{}
-	for i := range p.Letters {
+	var previous []*catalog.Queue
+	for i := range c.Letters {
 		f.staging.confirms.number()
-		l := &p.Letters[i]
-		var only wire.Value
-		if p.Retried {
-			only, l.Properties = unwrap(l.Properties)
-			c.only = append(c.only, only)
+		l, fate := &c.Letters[i], &c.fates[i]
+		if c.Retried {
+			fate.only, l.Properties = unwrap(l.Properties)
 		}
 		_ = f.properties.Parse(l.Properties) // they were checked on arrival
 		e := envelope{Draft: l.Draft}
@@ -98,28 +153,25 @@ func (f *forwarder) send(from *queue, p *shard.Parcel) carried {
 
 		switch {
 		case l.Reason == shard.Relayed:
-			f.setProperties(&e, withDelaySpent(&f.properties, from.definition.Holds()))
-			f.route.Resume(from.definition, f.keys, &f.properties)
+			f.setProperties(&e, withDelaySpent(&f.properties, source.Holds()))
+			f.route.Resume(source, f.keys, &f.properties)
 		case exchange == nil:
 			continue
 		default:
-			f.setProperties(&e, f.registrar.register(l, &f.properties, name, f.keys, p.DeadLetter.HasKey))
-			if e.Exchange, e.Traits = exchangeName, store.DeadLettered; p.DeadLetter.HasKey {
+			f.setProperties(&e, f.registrar.register(l, &f.properties, name, f.keys, rule.HasKey))
+			if e.Exchange, e.Traits = exchangeName, store.DeadLettered; rule.HasKey {
 				e.RoutingKey, f.keys = key, append(f.keys[:0], key)
 			}
 			f.route.Find(exchange, f.keys, &f.properties)
 		}
-		if len(f.route.Queues) == 0 && only.Kind != wire.KindArray {
-			continue
-		}
 		e.seal(&f.properties, hasBCC)
-		if targets := f.post(from, &e, only, now); !slices.Equal(targets, previous) {
-			previous = append([]*catalog.Queue{}, targets...)
+		if targets := f.post(&e, fate, now); !slices.Equal(targets, previous) {
+			previous = slices.Clone(targets)
 		}
-		c.targets[i] = previous
+		fate.targets = previous
 		f.due.Run() // so that the disk works on each batch while the next is made
 	}
-	return c
+	f.staging.flush()
 }
 
 func (f *forwarder) setProperties(e *envelope, raw []byte) {
@@ -136,18 +188,18 @@ func withDelaySpent(p *wire.Properties, x *catalog.Exchange) []byte {
 }
 
 // post stages a letter for the queues of the route that are to have it, and returns them.
-func (f *forwarder) post(from *queue, e *envelope, only wire.Value, now int64) []*catalog.Queue {
+func (f *forwarder) post(e *envelope, fate *fate, now int64) []*catalog.Queue {
 	deaths := history(e.Traits, &f.properties)
 	var returning []*catalog.Queue
 	others := slices.DeleteFunc(f.route.Queues, func(q *catalog.Queue) bool {
-		if only.Kind == wire.KindArray && !names(only, q) {
+		if fate.only != nil && !slices.Contains(fate.only, q.Name) {
 			return true
 		}
-		died, rejected := diedIn(deaths, q.Name)
-		if rejected {
+		died, consumed := diedIn(deaths, q.Name)
+		if consumed {
 			returning = append(returning, q)
 		} else if died {
-			from.count(LetterCycled, 1, nil) // or it could go round for ever with nobody looking
+			fate.cycled++ // or it could go round for ever with nobody looking
 		}
 		return died
 	})
@@ -159,75 +211,71 @@ func (f *forwarder) post(from *queue, e *envelope, only wire.Value, now int64) [
 	return append(others, returning...)
 }
 
-func names(list wire.Value, q *catalog.Queue) bool {
-	for name := range list.Items() {
-		if string(name.Data) == q.Name {
-			return true
+// finish tells the source what to let go of.
+func (c *carried) finish(safe bool, due *flush.List) {
+	var result shard.Result
+	for i := range c.fates {
+		fate := &c.fates[i]
+		only, keep := fate.only, true
+		if safe {
+			only, keep = c.judge(fate)
 		}
-	}
-	return false
-}
-
-// undelivered returns the letters of a parcel that are to be tried again.
-func (f *forwarder) undelivered(c carried, safe bool) (keep []shard.Letter) {
-	var counts [eventKinds]int
-	for i, targets := range c.targets {
-		refusers := f.refusers[c.first+uint64(i)]
-		insisting := c.DeadLetter.AtLeastOnce
-		event := LetterUnroutable
 		switch {
-		case !safe:
-			insisting = true
-		case len(refusers) > 0:
-			event, insisting = LetterRefused, insisting || c.Letters[i].Reason == shard.Relayed
-		case targets != nil:
+		case keep && c.Retried && slices.Equal(only, fate.only):
+			result.Stay = append(result.Stay, i)
 			continue
-		}
-		if !insisting {
-			counts[event]++
-			continue
-		}
-		var only []byte
-		if c.Retried {
-			only = c.only[i].Data
-		} else {
-			counts[LetterKept]++
-		}
-		if safe && len(refusers) < len(targets) {
-			only = nil
-			for _, q := range targets {
-				if slices.Contains(refusers, shard.QueueID(q.ID())) {
-					only = wire.String(q.Name).AppendTo(only)
-				}
+		case keep:
+			l := c.Letters[i]
+			l.Properties = wrap(only, l.Properties)
+			if result.Keep = append(result.Keep, l); !c.Retried {
+				c.counts[LetterKept]++
 			}
 		}
-		l := c.Letters[i]
-		l.Properties = wrap(only, l.Properties)
-		keep = append(keep, l)
+		if c.Retried {
+			c.from.debt.progressed = true
+		}
 	}
-	for event, n := range counts {
+	if c.Retried {
+		result.Pause = c.from.debt.afterParcel(c.Parcel)
+	}
+	if d := c.from.debt; d != nil && (!safe || !c.Retried && len(result.Keep) > 0 && d.stale(c.from.definition.VHost().Version(), c.DeadLetter)) {
+		d.known = false
+	}
+	for event, n := range c.counts {
 		if n > 0 {
 			c.from.count(Event(event), n, nil)
 		}
 	}
-	return keep
+	c.Finish(result, due)
 }
 
-// A kept letter's properties follow the names of the only queues that still lack
-// it, as the items of a field array. With no names it is for every queue.
-//
-//	| length of the names (4) | names | properties |
-func wrap(only, properties []byte) []byte {
-	if len(only) > historyBytesMax {
-		only = nil
+// judge says whether to keep a letter, and for which queues unless for all.
+func (c *carried) judge(f *fate) (only []string, keep bool) {
+	var unreached []string
+	for _, name := range f.only {
+		if !slices.ContainsFunc(f.targets, func(q *catalog.Queue) bool { return q.Name == name }) {
+			unreached = append(unreached, name)
+		}
 	}
-	return slices.Concat(binary.LittleEndian.AppendUint32(nil, uint32(len(only))), only, properties)
-}
-
-func unwrap(wrapped []byte) (only wire.Value, properties []byte) {
-	end := 4 + binary.LittleEndian.Uint32(wrapped)
-	if end > 4 {
-		only = wire.Value{Kind: wire.KindArray, Data: wrapped[4:end]}
+	switch nowhere := len(f.targets) == 0; {
+	case c.DeadLetter.AtLeastOnce && nowhere:
+		return f.only, true
+	case c.DeadLetter.AtLeastOnce:
+		only = unreached
+	case nowhere && f.cycled == 0 || len(unreached) > 0:
+		c.counts[LetterUnroutable]++
 	}
-	return only, wrapped[end:]
+	if !c.Retried {
+		c.counts[LetterCycled] += f.cycled
+	}
+	switch {
+	case !c.insists():
+		c.counts[LetterRefused] += min(len(f.refusers), 1)
+		return nil, false
+	case len(f.refusers) > 0 && len(f.refusers) == len(f.targets) && f.only == nil:
+		return nil, true
+	}
+	only = append(only, f.refusers...)
+	slices.Sort(only)
+	return only, len(only) > 0
 }

@@ -22,6 +22,7 @@ type queue struct {
 	definition *catalog.Queue
 	broker     *Broker
 	events     atomic.Pointer[events]
+	debt       *debt // the forwarder's own; nil while no letter is kept
 }
 
 // queue returns nil once the deletion is finished.
@@ -146,7 +147,7 @@ func (b *Broker) use(definition *catalog.Queue) (QueueStatus, error) {
 	if q := b.queue(definition); q != nil {
 		if status := q.Use(); !status.Deleted {
 			if definition.Holds() != nil {
-				status.Ready = status.Waiting
+				status.Ready = status.Waiting + status.Letters
 			}
 			return QueueStatus{definition.Name, status.Ready, status.Consumers}, nil
 		}

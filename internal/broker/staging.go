@@ -36,6 +36,13 @@ type jump struct {
 	number uint64
 }
 
+// A referee deals with refusals, which then cause no nack.
+type referee interface {
+	// Bars reports whether a queue is to be taken as refusing, without being asked.
+	Bars(*catalog.Queue) bool
+	Refused(number uint64, by *catalog.Queue)
+}
+
 // staging groups a publisher's messages by where they go. A queue is in at most
 // one open stage, which is what keeps its messages in order.
 type staging struct {
@@ -43,8 +50,8 @@ type staging struct {
 	due      *flush.List
 	confirms *confirms // nil unless messages are confirmed; the caller numbers them
 
-	// refused, which only the forwarder sets, hears of refusals in place of confirms.
-	refused func(number uint64, by shard.QueueID)
+	referee  referee                             // or nil
+	replaces func(shard.QueueID, store.Seq) bool // or nil; see shard.Receipt
 
 	stages  []*stage // the first used have been opened since the last flush
 	used    int
@@ -172,22 +179,33 @@ type stageReceipt staging
 
 func (s *stageReceipt) Expect() store.Waiter { return s.confirms.expect() }
 
-func (s *stageReceipt) Forwarding() bool { return s.refused != nil }
+func (s *stageReceipt) Forwarding() bool { return s.referee != nil }
+
+func (s *stageReceipt) Replaces(id shard.QueueID, seq store.Seq) bool {
+	return s.replaces != nil && s.replaces(id, seq)
+}
 
 func (s *stageReceipt) Refuse(index int, by shard.QueueID) {
 	jumps := s.sending.jumps
 	j := jumps[sort.Search(len(jumps), func(i int) bool { return jumps[i].index > index })-1]
-	if number := j.number + uint64(index-j.index); s.refused != nil {
-		s.refused(number, by)
+	if number := j.number + uint64(index-j.index); s.referee != nil {
+		queues := s.sending.queues
+		s.referee.Refused(number, queues[sort.Search(len(queues), func(i int) bool { return queues[i].ID() >= catalog.QueueID(by) })])
 	} else {
 		s.confirms.refuse(number)
 	}
 }
 
-// resolve sets handles to the queues that still exist.
+// resolve sets handles to the queues that still exist, and are not barred.
 func (s *staging) resolve(definitions []*catalog.Queue) error {
 	s.handles = s.handles[:0]
 	for _, definition := range definitions {
+		if s.referee != nil && s.referee.Bars(definition) {
+			for i := range s.sending.batch.Len() {
+				(*stageReceipt)(s).Refuse(i, shard.QueueID(definition.ID()))
+			}
+			continue
+		}
 		if !definition.Committed() {
 			s.due.Run()
 			if err := definition.Await(); err != nil {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/shard"
+	"github.com/kancilmq/kancil/internal/store"
 )
 
 const (
@@ -77,10 +79,12 @@ func (t *Transaction) account(size int) {
 }
 
 // Commit publishes the messages, passes those that are mandatory and reach no
-// queue to unrouted, and waits until the others are safe.
-func (t *Transaction) Commit(unrouted func(*Message)) error {
+// queue to unrouted, and waits until the others are safe. removes tells which
+// deliveries the caller will then remove.
+func (t *Transaction) Commit(unrouted func(*Message), removes func(shard.QueueID, store.Seq) bool) error {
 	defer t.Rollback()
 	s := &t.publisher.staging
+	s.replaces = removes
 	now := time.Now().UnixMilli()
 	for i := range t.messages {
 		m := &t.messages[i]

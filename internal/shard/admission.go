@@ -167,7 +167,11 @@ func (a *admission) decide(d *store.Draft, keyed bool) verdict {
 
 func (a *admission) tryToDecide(d *store.Draft, keyed bool) verdict {
 	if keyed && d.Traits&store.Returning == 0 {
-		switch held, known := a.lookUpLocked(a.key, a.now); {
+		counts := func(h hold, persistent bool) bool {
+			weaker := d.Persistent && !persistent && a.options.Keep == store.KeepPersistent
+			return !weaker && (h.until > a.now || h.lane >= laneOutbox || a.receipt == nil || !a.receipt.Replaces(a.id, h.seq))
+		}
+		switch held, known := a.lookUpLocked(a.key, a.now, counts); {
 		case !known, held && len(a.life.leaving) > 0: // its holder may have been rejected
 			return undecided
 		case held:

@@ -51,6 +51,7 @@ type Consumer struct {
 	previous  *Consumer
 	hand      *hand // while a round is being dealt
 
+	timedOut  bool // and has not been cancelled since
 	timeout   int64
 	deadlines map[store.Seq]int64 // of what it holds; nil without a timeout
 	timeoutAt int64               // none of them is earlier
@@ -180,10 +181,13 @@ func (c *Consumer) Cancel(spare bool, due *flush.List) (deleted bool) {
 	if q.options.AutoDelete {
 		q.awaitDeparturesLocked(due)
 	}
-	if c.index == detached {
+	switch {
+	case c.index != detached:
+		q.detachLocked(c)
+	case !c.timedOut || q.deleted:
 		return false
 	}
-	q.detachLocked(c)
+	c.timedOut = false
 	if spare || !q.options.AutoDelete || len(q.consumers) > 0 {
 		q.proceedLocked(due)
 		return false

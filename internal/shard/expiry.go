@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"slices"
+
 	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/store"
 )
@@ -52,4 +54,28 @@ func (q *Queue) expireAnywhereLocked(now int64) {
 		q.life.scannedAt = 0 // there may be more, which should not wait
 	}
 	q.commitLocked()
+}
+
+// overdueLocked reports whether any message may be on its way to being a dead letter.
+func (q *Queue) overdueLocked(now int64) bool {
+	life := q.life
+	if !life.rules.DeadLetter.On || q.readErr != nil {
+		return false
+	}
+	if len(life.leaving) > 0 || life.rules.DeadLetter.AtLeastOnce && life.outbox.len() > 0 || life.schedule.overdue(now) {
+		return true
+	}
+	return slices.ContainsFunc(q.lanes, func(l *store.Log) bool {
+		if l.Ready() == 0 {
+			return false
+		}
+		if at := l.Soonest(); at != 0 && at <= now {
+			return true
+		}
+		if life.rules.MessageTTL == settings.None {
+			return false
+		}
+		published, known := l.FirstPublished()
+		return !known || published+life.rules.MessageTTL <= now
+	})
 }

@@ -46,9 +46,10 @@ type receipt struct {
 	ids []uint32
 }
 
-func (r receipt) Expect() store.Waiter { return r }
-func (r receipt) Refuse(int, QueueID)  {}
-func (r receipt) Forwarding() bool     { return false }
+func (r receipt) Expect() store.Waiter             { return r }
+func (r receipt) Refuse(int, QueueID)              {}
+func (r receipt) Replaces(QueueID, store.Seq) bool { return false }
+func (r receipt) Forwarding() bool                 { return false }
 
 func (r receipt) Done(err error, _ *flush.List) {
 	r.mu.Lock()

@@ -121,9 +121,9 @@ func (q *Queue) followLocked(d *store.Draft, to place) {
 	}
 }
 
-// lookUpLocked reports whether a key is held. That is not known if it depends on
+// lookUpLocked reports whether a key has a hold in force that counts. That is not known if it depends on
 // a hold that is in the edit under way, or only on disk, whose read then starts.
-func (q *Queue) lookUpLocked(key []byte, now int64) (held, known bool) {
+func (q *Queue) lookUpLocked(key []byte, now int64, counts func(h hold, persistent bool) bool) (held, known bool) {
 	k := q.keysLocked()
 	pending := store.Seq(q.life.edit.added(k.log))
 	if !k.complete && (pending > 0 || !k.rebuild()) {
@@ -146,10 +146,11 @@ func (q *Queue) lookUpLocked(key []byte, now int64) (held, known bool) {
 			if !bytes.Equal(key, other) {
 				continue
 			}
-			if q.inForceLocked(h, now) {
+			if !q.inForceLocked(h, now) {
+				k.log.Remove(store.Ranges{}.Add(seq))
+			} else if counts(h, e.Message.Persistent()) {
 				return true, true
 			}
-			k.log.Remove(store.Ranges{}.Add(seq))
 		case seq >= k.log.Next() || k.log.Has(seq):
 			return false, false
 		}
@@ -174,6 +175,9 @@ func (k *keys) rebuild() (complete bool) {
 // sweepKeysLocked drops the oldest holds that have ended.
 func (q *Queue) sweepKeysLocked(now int64) {
 	k := q.life.keys
+	if k != nil && !k.complete {
+		k.rebuild() // ahead of the first publisher, who would wait for all of it
+	}
 	if k == nil || now < k.sweepAt && !k.stalled {
 		return
 	}

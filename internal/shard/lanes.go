@@ -30,7 +30,9 @@ const (
 func laneOf(seq store.Seq) uint64 { return uint64(seq >> laneShift) }
 
 func (q *Queue) openLocked(lane uint64) *store.Log {
-	return q.store.Log(store.LogID{Owner: uint64(q.id), Lane: lane}, (*owner)(q), q.options.Keep)
+	l := q.store.Log(store.LogID{Owner: uint64(q.id), Lane: lane}, (*owner)(q), q.options.Keep)
+	l.Rewritten = lane > laneKeys || lane < laneOutbox && q.life != nil && q.life.rules.DeadLetter.On
+	return l
 }
 
 // laneLocked returns a lane that consumers are served from, and makes it if need be.

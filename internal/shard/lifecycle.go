@@ -65,8 +65,8 @@ func (q *Queue) setRulesLocked(rules settings.Queue) {
 	}
 	life := q.enlivenLocked()
 	life.rules, life.usedAt = rules, nowMillis()
-	if rules.MaxLengthBytes == settings.None {
-		for _, l := range q.lanes {
+	for _, l := range q.lanes {
+		if l.Rewritten = rules.DeadLetter.On; rules.MaxLengthBytes == settings.None {
 			l.StopWeighing()
 		}
 	}
@@ -121,24 +121,32 @@ func (q *Queue) attendLocked(due *flush.List) {
 	if life != nil {
 		life.outbox.stalled = false
 	}
-	if life != nil && !q.deleted && q.shard.running.Load() {
-		now := nowMillis()
-		if at := q.expiryLocked(); at != 0 && at <= now && len(life.leaving) == 0 {
-			q.deleteLocked()
-			q.options.Listener.Expired()
-			return
-		}
-		q.timeOutLocked(now, due)
-		q.expireAnywhereLocked(now)
-		q.advanceLocked(now)
-		q.sweepKeysLocked(now)
+	if life == nil || q.deleted || !q.shard.running.Load() {
+		q.proceedLocked(due)
+		return
 	}
-	q.proceedLocked(due)
+	now := nowMillis()
+	q.timeOutLocked(now, due)
+	q.expireAnywhereLocked(now)
+	q.advanceLocked(now)
+	q.sweepKeysLocked(now)
+	q.proceedAtLocked(now, now, due)
+	if at := q.expiryLocked(); at == 0 || at > now {
+		return
+	}
+	if q.overdueLocked(now) { // those messages are dead-lettered first
+		life.usedAt += now + scanGrainMillis - q.expiryLocked()
+		life.stopTimer()
+		q.proceedAtLocked(now, now, due)
+		return
+	}
+	q.deleteLocked()
+	q.options.Listener.Expired()
 }
 
 // expiryLocked returns when the queue will be deleted if nobody uses it, or 0.
 func (q *Queue) expiryLocked() int64 {
-	if life := q.life; life.rules.Expires != settings.None && len(q.consumers) == 0 {
+	if life := q.life; life.rules.Expires != settings.None && len(q.consumers) == 0 && lenOf(life.outbox.kept) == 0 {
 		return life.usedAt + life.rules.Expires
 	}
 	return 0
@@ -179,12 +187,13 @@ func (q *Queue) armLocked(at, now int64) {
 }
 
 func (q *Queue) wake() {
-	q.shard.Admit() // the work to come writes like a publisher
 	var due flush.List
-	q.mu.Lock()
-	q.life.wakeAt = 0
-	q.attendLocked(&due)
-	q.mu.Unlock()
+	q.shard.store.Load().Chore(func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.life.wakeAt = 0
+		q.attendLocked(&due)
+	})
 	due.Run()
 }
 

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"time"
+
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/memory"
 	"github.com/kancilmq/kancil/internal/settings"
@@ -26,9 +28,13 @@ type outbox struct {
 	fresh *store.Log // nil until needed, like kept
 	kept  *store.Log
 
-	announced bool  // the listener will call Collect
-	stalled   bool  // the next letter waits for the disk
-	retryAt   int64 // when the kept letters are next tried
+	announced bool // the listener will call Collect
+	stalled   bool // the next letter waits for the disk
+
+	// Kept letters are tried where they lie, in passes.
+	retryAt           int64 // when the next begins
+	passing           bool
+	passNext, passEnd store.Seq
 
 	waiters []letterWaiter
 }
@@ -96,19 +102,17 @@ func (q *Queue) postLocked(d store.Draft, reason Reason, now int64) {
 	q.putLocked(o.fresh, &d)
 }
 
-// due returns the lane to collect from, or nil.
-func (o *outbox) due() *store.Log {
-	switch {
-	case hasReady(o.kept) && o.retryAt <= nowMillis():
-		return o.kept
-	case hasReady(o.fresh):
-		return o.fresh
+func (q *Queue) keptLocked() int {
+	if q.life == nil {
+		return 0
 	}
-	return nil
+	return lenOf(q.life.outbox.kept)
 }
 
+func (o *outbox) retryDue() bool { return lenOf(o.kept) > 0 && (o.passing || o.retryAt <= nowMillis()) }
+
 func (q *Queue) announceLocked() {
-	if o := &q.life.outbox; !o.announced && !o.stalled && q.shard.running.Load() && o.due() != nil {
+	if o := &q.life.outbox; !o.announced && !o.stalled && q.shard.running.Load() && (o.retryDue() || hasReady(o.fresh)) {
 		o.announced = true
 		q.options.Listener.LettersWaiting()
 	}
@@ -125,68 +129,114 @@ type Letter struct {
 type Parcel struct {
 	Letters    []Letter
 	Bytes      int
-	Retried    bool // they were kept after an earlier try
 	DeadLetter settings.DeadLetter
+
+	Retried     bool // they were kept after an earlier try
+	First, Last bool // of a pass over those
+	NoneKept    bool
 
 	bytes *memory.Buffer
 	queue *Queue
 	epoch uint32
 	log   *store.Log
-	taken store.Ranges
-	end   store.Seq
+	seqs  []store.Seq
 }
 
 const (
 	parcelBytesMax = 2 << 20
 	lettersMax     = 4096
+	// A pass often ends at its first letter.
+	firstLettersMax = 256
 )
 
 // Collect takes the next letters, or returns nil. Each call answers one call to
-// the listener's LettersWaiting.
-func (q *Queue) Collect() *Parcel {
+// the listener's LettersWaiting. Kept letters are tried only if that is worthwhile.
+func (q *Queue) Collect(worthwhile func(settings.DeadLetter) bool) *Parcel {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	o := &q.life.outbox
-	l := o.due()
-	if l == nil {
-		o.announced = false
-		return nil
+	p := &Parcel{DeadLetter: q.life.rules.DeadLetter, NoneKept: lenOf(o.kept) == 0, queue: q, epoch: q.epoch}
+	if o.passing {
+		seq, more := o.kept.SeekLive(o.passNext)
+		o.passing = more && seq < o.passEnd // a purge ends it
 	}
-	p := &Parcel{Retried: l == o.kept, DeadLetter: q.life.rules.DeadLetter, queue: q, epoch: q.epoch, log: l}
-	var e store.Entry
-	for len(p.Letters) < lettersMax && l.Peek(&e) {
-		if p.bytes == nil {
-			count := min(l.Ready(), lettersMax, 1+parcelBytesMax/len(e.Message))
-			p.Letters, p.bytes = make([]Letter, 0, count), memory.Get(max(len(e.Message), min(count*len(e.Message), parcelBytesMax)))
-		}
-		if p.Bytes+len(e.Message) > p.bytes.Cap() {
-			break
-		}
-		l.Take(&e)
-		if e.Large != nil {
-			e.Large.Retain()
-		}
-		p.bytes.Bytes = append(p.bytes.Bytes, e.Message...)
-		d := store.Message(p.bytes.Bytes[p.Bytes:]).Draft(e.Large)
-		p.Bytes = len(p.bytes.Bytes)
-		p.Letters = append(p.Letters, Letter{d, Reason(d.Extra.Count), d.Extra.At})
-		p.taken, p.end = p.taken.Add(e.Seq), e.Seq+1
+	if !o.passing && o.retryDue() && !worthwhile(p.DeadLetter) {
+		o.retryAt = nowMillis() + retryMillis
 	}
-	if l.ReadAhead(); len(p.Letters) == 0 {
-		o.announced, o.stalled = false, true
-		return nil
+	switch {
+	case o.retryDue():
+		p.collectKept(o)
+	case hasReady(o.fresh):
+		p.collectFresh(o)
 	}
-	return p
+	if len(p.Letters) > 0 {
+		return p
+	}
+	o.announced, o.stalled = false, p.log != nil
+	if !q.deleted {
+		q.armLocked(o.next(), nowMillis())
+	}
+	return nil
 }
 
-// Finish lets go of a parcel's letters, once they are safe elsewhere. Those in
-// keep, which may have been changed, are tried again later.
-func (p *Parcel) Finish(keep []Letter, due *flush.List) {
+func (p *Parcel) collectFresh(o *outbox) {
+	p.log = o.fresh
+	var e store.Entry
+	for p.log.Peek(&e) && p.add(&e, min(p.log.Ready()+len(p.Letters), lettersMax)) {
+		p.log.Take(&e)
+	}
+	p.log.ReadAhead()
+}
+
+func (p *Parcel) collectKept(o *outbox) {
+	p.log, p.Retried, p.First = o.kept, true, !o.passing
+	most := lettersMax
+	if p.First {
+		o.passNext, o.passEnd, most = 0, p.log.Next(), firstLettersMax
+	}
+	var e store.Entry
+	for {
+		seq, more := p.log.SeekLive(o.passNext)
+		if p.Last = !more || seq >= o.passEnd; p.Last || !p.log.Fetch(seq, &e) || !p.add(&e, min(p.log.Len(), most)) {
+			return
+		}
+		o.passNext = seq + 1
+	}
+}
+
+// add copies in a letter, if it fits.
+func (p *Parcel) add(e *store.Entry, most int) bool {
+	size := len(e.Message)
+	if p.bytes == nil {
+		count := min(most, 1+parcelBytesMax/size)
+		p.Letters, p.bytes = make([]Letter, 0, count), memory.Get(max(size, min(count*size, parcelBytesMax)))
+	}
+	if len(p.Letters) == most || p.Bytes+size > p.bytes.Cap() {
+		return false
+	}
+	if e.Large != nil {
+		e.Large.Retain()
+	}
+	p.bytes.Bytes = append(p.bytes.Bytes, e.Message...)
+	d := store.Message(p.bytes.Bytes[p.Bytes:]).Draft(e.Large)
+	p.Letters, p.seqs, p.Bytes = append(p.Letters, Letter{d, Reason(d.Extra.Count), d.Extra.At}), append(p.seqs, e.Seq), p.Bytes+size
+	return true
+}
+
+// A Result says which of a parcel's letters are not yet safe elsewhere.
+type Result struct {
+	Stay  []int         // the indexes, ascending, of retried letters to keep as they are
+	Keep  []Letter      // others to try again, after those
+	Pause time.Duration // ends a pass, and says when the next begins; 0 goes on with it
+}
+
+// Finish lets go of a parcel's other letters.
+func (p *Parcel) Finish(result Result, due *flush.List) {
 	q := p.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if p.epoch == q.epoch {
-		p.finishLocked(keep, due)
+		p.finishLocked(result, due)
 	}
 	p.bytes.Release()
 	for i := range p.Letters {
@@ -196,24 +246,33 @@ func (p *Parcel) Finish(keep []Letter, due *flush.List) {
 	}
 }
 
-func (p *Parcel) finishLocked(keep []Letter, due *flush.List) {
+func (p *Parcel) finishLocked(result Result, due *flush.List) {
 	q, o := p.queue, &p.queue.life.outbox
-	if len(keep) > 0 && !q.deleted {
-		// A retry that got somewhere goes straight on with the other letters.
-		if lenOf(o.kept) == 0 || p.Retried && len(keep) == len(p.Letters) {
-			o.retryAt = nowMillis() + retryMillis
-		}
+	switch {
+	case p.Retried:
+		o.passing, o.retryAt = result.Pause == 0, nowMillis()+result.Pause.Milliseconds()
+	case lenOf(o.kept) == 0:
+		o.retryAt = nowMillis() + scanGrainMillis
+	}
+	if len(result.Keep) > 0 && q.deleted {
+		q.options.Listener.Noticed(Event{Kind: EventAbandoned, Count: len(result.Keep)})
+	} else if len(result.Keep) > 0 {
 		if o.kept == nil {
 			o.kept = q.openLocked(laneKept)
 		}
-		for i := range keep {
-			q.putLocked(o.kept, &keep[i].Draft)
+		for i := range result.Keep {
+			q.putLocked(o.kept, &result.Keep[i].Draft)
 		}
 	}
-	q.life.edit.of(p.log).removed = p.taken
-	q.commitLocked()
-	if !p.Retried {
-		q.releaseLocked(p.end, due)
+	for i, seq := range p.seqs {
+		if len(result.Stay) > 0 && result.Stay[0] == i {
+			result.Stay = result.Stay[1:]
+		} else {
+			q.life.edit.remove(p.log, seq)
+		}
+	}
+	if q.commitLocked(); !p.Retried {
+		q.releaseLocked(p.seqs[len(p.seqs)-1]+1, due)
 	}
 	due.Add(q.shard) // until the removal commits, a crash sends the letters again
 	o.announced = false

@@ -14,6 +14,9 @@ type Receipt interface {
 	Expect() store.Waiter
 	// Refuse says that a queue did not take the message at an index.
 	Refuse(index int, by QueueID)
+	// Replaces reports whether a message is removed once the batch is safe, as in
+	// a transaction, so that its key is free for the batch.
+	Replaces(QueueID, store.Seq) bool
 	// Forwarding reports whether the batch comes from an outbox, and so must not
 	// wait for another one to be emptied.
 	Forwarding() bool

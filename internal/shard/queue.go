@@ -57,6 +57,7 @@ const (
 	EventPoison                      // messages passed the delivery limit with nowhere to go
 	EventTimeout                     // a consumer was cancelled for holding messages too long
 	EventUnreadable                  // stored messages cannot be read
+	EventAbandoned                   // kept letters went with their queue
 	EventKinds
 )
 
@@ -165,7 +166,8 @@ func (q *Queue) SetRules(rules settings.Queue, due *flush.List) {
 	q.attendLocked(due)
 }
 
-// Purge removes the messages that are ready or wait for a retry, and returns their number.
+// Purge removes the messages that are ready or wait for a retry, and the kept
+// letters, and returns their number.
 func (q *Queue) Purge() (purged int, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -180,6 +182,9 @@ func (q *Queue) Purge() (purged int, err error) {
 	for _, l := range logs {
 		purged += l.Purge()
 	}
+	if q.keptLocked() > 0 {
+		purged += q.life.outbox.kept.Purge()
+	}
 	return purged, nil
 }
 
@@ -191,7 +196,7 @@ func (q *Queue) Delete(ifUnused, ifEmpty bool, due *flush.List) (int, error) {
 	q.awaitDeparturesLocked(due)
 	status := q.statusLocked()
 	switch {
-	case ifEmpty && status.Ready+status.Waiting > 0:
+	case ifEmpty && status.Ready+status.Waiting+q.keptLocked() > 0:
 		return 0, ErrNotEmpty
 	case ifUnused && status.Consumers > 0:
 		return 0, ErrInUse
@@ -202,6 +207,9 @@ func (q *Queue) Delete(ifUnused, ifEmpty bool, due *flush.List) (int, error) {
 }
 
 func (q *Queue) deleteLocked() {
+	if kept := q.keptLocked(); kept > 0 {
+		q.options.Listener.Noticed(Event{Kind: EventAbandoned, Count: kept})
+	}
 	q.deleted = true
 	// The tombstone is first, so that no crash leaves the queue half empty.
 	logs := q.contentsLocked()

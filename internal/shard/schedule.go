@@ -23,7 +23,7 @@ type schedule struct {
 	// up again if the clock is set back, and replay needs its numbers to rise.
 	floor store.Seq
 
-	stalled [levels]bool // the level's first bucket waits for the disk
+	stalled [levels]bool // the level's first bucket waits for the disk, or for a higher one
 }
 
 const (
@@ -47,6 +47,41 @@ func opensAt(lane uint64) int64 {
 		return (slot+1)<<grainShift - 1
 	}
 	return (slot - 1) << shiftOf(level)
+}
+
+// span returns the times that a bucket is for.
+func span(lane uint64) (from, end int64) {
+	shift, slot := shiftOf(levelOf(lane)), int64(lane&(1<<slotBits-1))
+	return slot << shift, (slot + 1) << shift
+}
+
+// open reports whether a level's first bucket is.
+func (s *schedule) open(level int, now int64) bool {
+	return len(s.buckets[level]) > 0 && opensAt(s.buckets[level][0].ID().Lane) <= now
+}
+
+func (s *schedule) overdue(now int64) bool {
+	for level := range levels {
+		if s.open(level, now) {
+			if from, _ := span(s.buckets[level][0].ID().Lane); from <= now {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// behind reports whether a higher level may hold messages for a level's first
+// bucket, or an earlier one. That happens when the schedule runs late.
+func (s *schedule) behind(level int) bool {
+	_, end := span(s.buckets[level][0].ID().Lane)
+	return slices.ContainsFunc(s.buckets[level+1:], func(buckets []*store.Log) bool {
+		if len(buckets) == 0 {
+			return false
+		}
+		from, _ := span(buckets[0].ID().Lane)
+		return from < end
+	})
 }
 
 func (s *schedule) search(lane uint64) (i int, found bool) {
@@ -117,26 +152,36 @@ func (q *Queue) scheduleLocked(d *store.Draft, below int, now int64) place {
 // advanceLocked empties the buckets that are open, the most urgent first.
 func (q *Queue) advanceLocked(now int64) {
 	s := &q.life.schedule
-	left := workMax
-	var e store.Entry
-	for level := range levels {
-		s.stalled[level] = false
-		for len(s.buckets[level]) > 0 && opensAt(s.buckets[level][0].ID().Lane) <= now {
-			l := s.buckets[level][0]
-			for ; left > 0 && l.Peek(&e); left-- {
-				l.Take(&e)
-				d := e.Message.Draft(e.Large)
-				q.followLocked(&d, q.scheduleLocked(&d, level, now))
-				q.life.edit.remove(l, e.Seq)
-			}
-			if q.commitLocked(); l.Len() > 0 {
-				s.stalled[level] = left > 0
-				l.ReadAhead()
-				break
-			}
+	var reading [levels]bool
+	for level, left := 0, workMax; level < levels; level++ {
+		s.stalled[level] = s.open(level, now) && (reading[level] || s.behind(level))
+		if left == 0 || !s.open(level, now) || s.stalled[level] {
+			continue
+		}
+		l := s.buckets[level][0]
+		// However late it is, messages go down as they would have in time, and so in order.
+		left = q.passDownLocked(l, level, left, min(now, opensAt(l.ID().Lane)))
+		if l.Len() > 0 {
+			reading[level] = left > 0
+			l.ReadAhead()
+		} else {
 			s.floor = max(s.floor, l.Next())
 			s.buckets[level] = slices.Delete(s.buckets[level], 0, 1)
 			l.Forget()
 		}
+		level = -1 // a lower level may go on now
 	}
+}
+
+// passDownLocked moves up to some messages out of a bucket, and returns how many more it could have.
+func (q *Queue) passDownLocked(l *store.Log, level, most int, now int64) (left int) {
+	var e store.Entry
+	for left = most; left > 0 && l.Peek(&e); left-- {
+		l.Take(&e)
+		d := e.Message.Draft(e.Large)
+		q.followLocked(&d, q.scheduleLocked(&d, level, now))
+		q.life.edit.remove(l, e.Seq)
+	}
+	q.commitLocked()
+	return left
 }

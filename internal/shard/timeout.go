@@ -83,6 +83,7 @@ func (q *Queue) timeOutLocked(now int64, due *flush.List) {
 		q.options.Listener.Noticed(Event{Kind: EventTimeout, Count: 1})
 		attached := c.index != detached
 		if attached {
+			c.timedOut = true
 			q.detachLocked(c)
 		}
 		q.settleLocked(&Settlement{c, Failed, held})

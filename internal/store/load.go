@@ -73,9 +73,14 @@ func (l *Log) ReadAhead() {
 
 // startLoad does nothing if a load is under way: its end wakes the owner too.
 func (l *Log) startLoad(runs []wanted) {
-	if len(runs) > 0 && !l.loading {
-		l.loading = true
-		l.store.spawn(func() { l.load(runs) })
+	if len(runs) == 0 || l.loading {
+		return
+	}
+	l.loading = true
+	if load := func() { l.load(runs) }; l.Rewritten {
+		l.store.spawn(func() { l.store.Chore(load) })
+	} else {
+		l.store.spawn(load)
 	}
 }
 
@@ -83,9 +88,14 @@ func (l *Log) startLoad(runs []wanted) {
 // eviction cannot keep a log from making progress.
 func (l *Log) load(runs []wanted) {
 	s := l.store
+	s.loaders <- struct{}{} // until the owner has the chunks, nothing can evict them
+	defer func() { <-s.loaders }()
 	chunks := make([]*memory.Buffer, 0, len(runs))
 	var err error
-	for _, w := range runs {
+	for i, w := range runs {
+		if i > 0 && s.cache.Bytes() > s.options.CacheBytes {
+			break
+		}
 		var chunk *memory.Buffer
 		if chunk, err = s.readBlock(w.block); err != nil {
 			break

@@ -47,6 +47,9 @@ type Log struct {
 	owner Owner
 	keep  Durability
 
+	// Rewritten says that the owner may copy what is read back, so that is a chore.
+	Rewritten bool
+
 	runs []run // in order; dead ones stay until they are the majority
 	dead int
 	live int // messages

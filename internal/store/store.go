@@ -87,6 +87,8 @@ type Store struct {
 	evictorBell chan struct{}
 	keeperBell  chan struct{}
 	readers     chan struct{} // a token for each disk read under way
+	loaders     chan struct{} // a token for each load under way
+	chores      chan struct{} // and for each chore
 	done        chan struct{} // closed when err is set
 	workers     sync.WaitGroup
 
@@ -109,6 +111,8 @@ func Open(j journal.Journal, options Options) (*Store, error) {
 		evictorBell: make(chan struct{}, 1),
 		keeperBell:  make(chan struct{}, 1),
 		readers:     make(chan struct{}, readersMax),
+		loaders:     make(chan struct{}, readersMax),
+		chores:      make(chan struct{}, choresMax),
 		done:        make(chan struct{}),
 		logs:        map[LogID]*Log{},
 	}

@@ -285,3 +285,19 @@ func TestADeduplicationExchangeForgetsAKeyAfterItsOwnOrTheMessagesTTL(t *testing
 		}
 	})
 }
+
+func TestATransactionMayReplaceAMessageByOneWithItsKey(t *testing.T) {
+	eachKancilLabel(t, func(t *testing.T, c *client) {
+		q := c.queue(deduplicating)
+		c.send("", q, keyed("original", "key"))
+		tx := c.plainChannel()
+		must(t, tx.Tx())
+		d, _, err := tx.Get(q, false)
+		must(t, errors.Join(err, d.Ack(false)))
+		for _, body := range []string{"replacement", "duplicate"} {
+			must(t, tx.Publish("", q, false, false, keyed(body, "key")))
+		}
+		must(t, tx.TxCommit())
+		c.wantDrained(q, "replacement")
+	})
+}
