@@ -18,7 +18,8 @@ type channel struct {
 	publishing    *publishing
 	window        shard.Window
 	windowChanged bool
-	acks          int // in the batch
+	sharing       bool // it has had a subscription with a window of its own
+	acks          int  // in the batch
 	meter         stats.Meter
 
 	// The reader changes these under output.mu.
@@ -32,6 +33,7 @@ type channel struct {
 	lastTag       uint64
 	unacked       unacked
 	subscriptions map[string]*subscription
+	timedOut      map[shard.QueueID]*subscription // their auto-delete queues last as long as the channel
 }
 
 func (ch *channel) touch() {

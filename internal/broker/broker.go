@@ -40,12 +40,14 @@ type Broker struct {
 
 	passwords   *password.Verifier
 	connections connections
+	alliances   alliances
 	alarm       alarm
 	sampler     *stats.Sampler
 	syncs       stats.Histogram
 
 	outgoing *worklist[*queue]         // have letters
 	expired  *worklist[*catalog.Queue] // have deleted themselves
+	leaving  *worklist[departure]      // members of super streams that a partition has ended
 	eventful *worklist[*queue]         // have events for the log
 
 	transactionBytes atomic.Int64
@@ -70,6 +72,8 @@ func Open(options Options) (*Broker, error) {
 		notices:     notices{logger: options.Logger},
 		outgoing:    newWorklist[*queue](),
 		expired:     newWorklist[*catalog.Queue](),
+		leaving:     newWorklist[departure](),
+		alliances:   alliances{byKey: map[allianceKey]*alliance{}},
 		eventful:    newWorklist[*queue](),
 		passwords:   password.NewVerifier(),
 		connections: connections{all: map[*Session]struct{}{}, counts: map[catalog.Limit]int{}},
@@ -120,14 +124,15 @@ func (b *Broker) recover() (err error) {
 	}
 	b.outgoing.start(newForwarder(b).forward)
 	b.expired.start(b.finishExpiries)
+	b.leaving.start(b.finishDepartures)
 	b.eventful.start(b.report)
 	if err := o.Provision(b); err != nil {
 		return err
 	}
 	b.shard.Start()
-	for definition := range b.catalog.Queues() {
-		if q := b.queue(definition); q != nil && q.Status().Deleted {
-			if err := b.finishDeletion(definition); err != nil {
+	for _, q := range b.queues.All() {
+		if q.Status().Deleted {
+			if err := b.finishDeletion(q.definition); err != nil {
 				return err
 			}
 		}
@@ -186,6 +191,7 @@ func (b *Broker) Close() error {
 	b.end()
 	b.workers.Wait()
 	b.expired.stop() // first, since it waits for letters to be carried
+	b.leaving.stop()
 	b.outgoing.stop()
 	b.eventful.stop()
 	for _, q := range b.eventful.take() {

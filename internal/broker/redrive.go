@@ -73,6 +73,9 @@ func (s *Session) Redrive(name string, options RedriveOptions) (RedriveProgress,
 	if err = cmp.Or(err, s.AllowExchange(catalog.Write, ""), s.checkRedrive(name, options)); err != nil {
 		return RedriveProgress{}, err
 	}
+	if q.isStream {
+		return RedriveProgress{}, refuse("%s is a stream, from which nothing can be moved", q.definition)
+	}
 	b := s.broker
 	own, err := b.NewSession(s.user, s.vhost.Name(), new(flush.List))
 	if err != nil {
@@ -80,8 +83,7 @@ func (s *Session) Redrive(name string, options RedriveOptions) (RedriveProgress,
 	}
 	ctx, stop := context.WithCancel(b.lifetime)
 	r := &redrive{RedriveOptions: options, session: own, from: q, stop: stop, ended: make(chan struct{}), refused: map[uint64]bool{}}
-	r.staging = staging{broker: b, due: own.due, confirms: r.tally.confirms()}
-	r.staging.refused = func(number uint64, _ shard.QueueID) { r.refused[number] = true }
+	r.staging = staging{broker: b, due: own.due, confirms: r.tally.confirms(), referee: r}
 	browser := q.Browse(0)
 	started := RedriveProgress{State: RedriveRunning, Total: q.Status().Ready}
 	r.progress = started
@@ -125,6 +127,12 @@ func (s *Session) LastRedrive(name string, stop bool) (progress RedriveProgress,
 	}
 	return r.read(), true, nil
 }
+
+// Bars implements referee.
+func (r *redrive) Bars(*catalog.Queue) bool { return false }
+
+// Refused implements referee.
+func (r *redrive) Refused(number uint64, _ *catalog.Queue) { r.refused[number] = true }
 
 func (r *redrive) read() RedriveProgress {
 	r.mu.Lock()

@@ -28,7 +28,9 @@ func (p *Publisher) ConsumeReplies(spec ConsumerSpec, options shard.ConsumerOpti
 	if err != nil {
 		return nil, err
 	}
-	return s.subscribe(q, spec, options)
+	spec.Queue = definition.Name
+	sub := s.newSubscription(spec, options.Sink)
+	return sub, sub.attach(q, options)
 }
 
 // replyAddress is empty unless the publisher has a consumer of replies.

@@ -24,8 +24,34 @@ func (v *VHost) checkQueue(spec *QueueSpec) error {
 	if spec.Name == "" {
 		return invalid("a queue needs a name")
 	}
-	_, err := settings.ForQueue(spec.Arguments)
-	return argumentError(v.queueResource(spec.Name), err)
+	r := v.queueResource(spec.Name)
+	rules, err := settings.ForQueue(spec.Arguments)
+	if err != nil {
+		return argumentError(r, err)
+	}
+	if name := settings.Unfit(rules.Label, spec.Arguments); name != "" {
+		return unfit(r, name, rules.Label)
+	}
+	switch {
+	case rules.Label != settings.Stream:
+	case !spec.Durable:
+		return invalid("invalid property 'non-durable' for %s", r)
+	case spec.Owner != 0:
+		return invalid("invalid property 'exclusive-owner' for %s", r)
+	case spec.AutoDelete:
+		return invalid("invalid property 'auto-delete' for %s", r)
+	}
+	return nil
+}
+
+func unfit(r resource, argument string, label settings.Label) error {
+	return invalid("invalid arg '%s' for %s of queue type rabbit_%s_queue", argument, r, label)
+}
+
+// ReaderSettings resolves the other arguments of a consumer of a stream.
+func (q *Queue) ReaderSettings(arguments wire.Table, tag string) (settings.Reader, error) {
+	r, err := settings.ForReader(arguments, tag)
+	return r, argumentError(q.vhost.queueResource(q.Name), err)
 }
 
 // withDefaultType returns a spec's arguments with the vhost's default type, if
@@ -43,6 +69,9 @@ func (v *VHost) withDefaultType(spec *QueueSpec) wire.Table {
 // ConsumerSettings resolves the arguments of a consumer of the queue.
 func (q *Queue) ConsumerSettings(arguments wire.Table) (settings.Consumer, error) {
 	c, err := settings.ForConsumer(arguments)
+	if name := settings.StreamOnly(arguments); name != "" && q.Label() != settings.Stream {
+		return c, unfit(q.vhost.queueResource(q.Name), name, q.Label())
+	}
 	return c, argumentError(q.vhost.queueResource(q.Name), err)
 }
 
@@ -53,8 +82,8 @@ func (q *Queue) sameArguments(spec *QueueSpec) error {
 		return nil
 	}
 	v, r := q.vhost, q.vhost.queueResource(q.Name)
-	if err := v.checkQueue(spec); err != nil {
-		return err
+	if _, err := settings.ForQueue(spec.Arguments); err != nil {
+		return argumentError(r, err)
 	}
 	received := spec.Arguments
 	if _, typed := q.Arguments.Get(settings.QueueType); typed { // or else a new default would break its redeclare
@@ -78,6 +107,9 @@ func (q *Queue) Label() settings.Label { return label(q.Arguments) }
 
 // Settings returns the rules that the queue runs by.
 func (q *Queue) Settings() settings.Queue {
+	if q.group != nil {
+		return settings.ForGroup(q.GroupArguments())
+	}
 	if x := q.holds; x != nil {
 		resolved, _ := settings.ForExchange(x.Kind, x.effective(x.Arguments)) // they were checked when declared
 		return resolved.Holder

@@ -27,7 +27,7 @@ import (
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
-// An Observer follows the catalog. Holders count as queues.
+// An Observer follows the catalog. Holders and groups count as queues.
 type Observer interface {
 	// QueueAdded is called before anyone else can find the queue. The catalog
 	// is locked, so it must not call back.
@@ -133,6 +133,9 @@ func (c *Catalog) Observe(observer Observer) {
 	c.observer = observer
 	for q := range c.Queues() {
 		observer.QueueAdded(q)
+		for _, g := range q.groups {
+			observer.QueueAdded(g)
+		}
 	}
 }
 

@@ -59,6 +59,8 @@ const (
 	EventPoison                      // messages passed the delivery limit with nowhere to go
 	EventTimeout                     // a consumer was cancelled for holding messages too long
 	EventUnreadable                  // stored messages cannot be read
+	EventAbandoned                   // kept letters went with their queue
+	EventGap                         // retention took messages that a consumer or a group of a stream had not settled
 	EventKinds
 )
 
@@ -68,12 +70,13 @@ type Queue struct {
 	id      QueueID
 	options QueueOptions
 
-	mu         sync.Mutex // guards the fields below, the lanes, and the consumers' own
-	woken      sync.Cond  // for those who wait for the disk or for the outbox
+	ownMu      sync.Mutex
+	mu         *sync.Mutex // ownMu, or that of its stream; guards the fields below, the lanes, and the consumers' own
+	woken      sync.Cond   // for those who wait for the disk or for the outbox
 	store      *store.Store
 	lanes      []*store.Log // that consumers are served from, highest first
 	life       *lifecycle   // nil while the queue has no use for one
-	epoch      uint32       // counts rebuilds; what was taken in an earlier one is void
+	epoch      uint32       // counts rebuilds and seeks; what was taken in an earlier one is void
 	deleted    bool
 	readErr    error // of the last attempt to read a message
 	consumers  []*Consumer
@@ -126,8 +129,9 @@ func (q *Queue) waitLocked(due *flush.List) error {
 }
 
 // SetRules changes the queue's settings. They apply at once to the messages in
-// it, except that those keep their place among the priorities, and that those
-// from before deduplication hold no key.
+// it, except that those keep their place among the priorities, that those from
+// before deduplication hold no key, and that those that have waited for a retry
+// may keep the deadline that they had then. Consumers keep their timeouts.
 func (q *Queue) SetRules(rules settings.Queue, due *flush.List) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -135,10 +139,12 @@ func (q *Queue) SetRules(rules settings.Queue, due *flush.List) {
 	q.attendLocked(due)
 }
 
-// Purge removes the messages that are ready or wait for a retry, and returns their number.
+// Purge removes the messages that are ready or wait for a retry, and the kept
+// letters, and returns their number.
 func (q *Queue) Purge() (purged int, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.awaitDeparturesLocked(new(flush.List))
 	if q.deleted {
 		return 0, ErrDeleted
 	}
@@ -147,6 +153,9 @@ func (q *Queue) Purge() (purged int, err error) {
 	}
 	q.options.Meter.Touch()
 	q.congestion.set(false)
+	if q.keptLocked() > 0 {
+		purged += q.life.outbox.kept.Purge()
+	}
 	return purged, nil
 }
 
@@ -158,29 +167,41 @@ func (q *Queue) Delete(ifUnused, ifEmpty bool, due *flush.List) (int, error) {
 	q.awaitDeparturesLocked(due)
 	status := q.statusLocked()
 	switch {
-	case ifEmpty && status.Ready+status.Waiting > 0:
+	case ifEmpty && status.Ready+status.Waiting+q.keptLocked() > 0:
 		return 0, ErrNotEmpty
 	case ifUnused && status.Consumers > 0:
 		return 0, ErrInUse
 	}
-	q.evictConsumersLocked(ErrDeleted, due)
+	for _, member := range q.familyLocked() {
+		member.evictConsumersLocked(ErrDeleted, due)
+	}
 	q.deleteLocked()
 	return status.Ready, nil
 }
 
 func (q *Queue) deleteLocked() {
+	if kept := q.keptLocked(); kept > 0 {
+		q.options.Listener.Noticed(Event{Kind: EventAbandoned, Count: kept})
+	}
 	q.deleted = true
 	q.options.Meter.Touch()
 	// The tombstone is first, so that no crash leaves the queue half empty.
-	for _, l := range slices.Backward(q.lanes) {
-		l.Drop()
-	}
-	for _, l := range q.contentsLocked() {
-		l.Drop()
+	logs := q.contentsLocked()
+	q.mainLocked().Drop(slices.ContainsFunc(logs, (*store.Log).Stored))
+	for _, l := range logs {
+		l.Drop(false)
 	}
 	if q.life != nil {
 		q.life.stopTimer()
 		q.life.leaving = nil
+		if q.life.cursor != nil {
+			q.leaveLocked()
+		}
+		if s := q.life.stream; s != nil {
+			for _, c := range s.cursors {
+				c.deleteLocked()
+			}
+		}
 	}
 	q.woken.Broadcast()
 }

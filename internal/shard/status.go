@@ -40,6 +40,11 @@ func (q *Queue) statusLocked() Status {
 	if q.life != nil {
 		status.Waiting, status.Letters = q.life.schedule.len(), q.life.outbox.len()
 	}
+	if s := q.streamLocked(); s != nil {
+		for _, c := range s.cursors {
+			status.Consumers += len(c.consumers)
+		}
+	}
 	return status
 }
 
@@ -105,12 +110,14 @@ type ConsumerStatus struct {
 	Standing bool // by, on a queue with a single active consumer
 }
 
-// Consumers returns the queue's consumers.
+// Consumers returns the queue's consumers, and those of a stream's cursors.
 func (q *Queue) Consumers() (all []ConsumerStatus) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, c := range q.consumers {
-		all = append(all, ConsumerStatus{c.options, c.unsettled, q.singleActiveLocked() && q.life.active != c})
+	for _, member := range q.familyLocked() {
+		for _, c := range member.consumers {
+			all = append(all, ConsumerStatus{c.options, c.unsettled, member.singleActiveLocked() && member.life.active != c})
+		}
 	}
 	return all
 }

@@ -47,11 +47,15 @@ type Log struct {
 	owner Owner
 	keep  Durability
 
+	// Rewritten says that the owner may copy what is read back, so that is a chore.
+	Rewritten bool
+
 	runs []run // in order; dead ones stay until they are the majority
 	dead int
 	live int // messages
 	next Seq // the number that the next message gets
 
+	view *view // nil unless it is one
 	cursor
 	scale
 	soonest int64          // no run's expires is earlier; 0 if none has one
@@ -286,10 +290,13 @@ func (l *Log) Purge() int {
 	return purged
 }
 
-// Drop removes every message, and leaves a tombstone that later Opens find
-// until Forget is called.
-func (l *Log) Drop() {
-	if l.stored && !l.dropped {
+// Stored reports whether a later Open may find the log.
+func (l *Log) Stored() bool { return l.stored }
+
+// Drop removes every message. If the log is stored, or insist is set, it leaves
+// a tombstone that later Opens find until Forget is called.
+func (l *Log) Drop(insist bool) {
+	if l.stored = l.stored || insist; l.stored && !l.dropped {
 		l.recordDrop()
 	}
 	l.drop()
@@ -297,7 +304,9 @@ func (l *Log) Drop() {
 
 func (l *Log) drop() {
 	l.remove(Ranges{{0, uint64(l.next)}})
-	l.dropped = true
+	if l.dropped = true; l.view != nil {
+		l.letGo(true)
+	}
 }
 
 // Forget discards the log without a record. It may still be among those that
