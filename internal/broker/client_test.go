@@ -103,6 +103,8 @@ func bodyOf(id int) []byte {
 // properties encodes the properties that the tests set.
 type properties struct {
 	persistent bool
+	priority   uint8
+	expiration string
 	headers    wire.Table
 }
 
@@ -116,12 +118,21 @@ func (p properties) parse(t *testing.T) (parsed wire.Properties) {
 	if p.persistent {
 		apply(parsed.AppendWithDeliveryMode(nil, 2))
 	}
+	if p.priority > 0 {
+		apply(parsed.AppendWithPriority(nil, p.priority))
+	}
+	if p.expiration != "" {
+		apply(parsed.AppendWithText(nil, wire.PropertyExpiration, p.expiration))
+	}
 	return parsed
 }
 
+// largeBytes is the size above which the tests send a body as a large one.
+const largeBytes = 400
+
 func (c *client) publish(exchange, key string, id int, p properties) (routed bool, err error) {
 	m := Message{Exchange: []byte(exchange), RoutingKey: []byte(key), Properties: p.parse(c.t), Body: bodyOf(id)}
-	if len(m.Body) > 400 {
+	if len(m.Body) > largeBytes {
 		m.Large = c.NewBody(p.persistent)
 		defer m.Large.Release()
 		for part := range slices.Chunk(m.Body, 170) {
@@ -169,6 +180,8 @@ type received struct {
 	from        *shard.Consumer
 	seq         store.Seq
 	redelivered bool
+	deliveries  uint32
+	atMillis    int64
 	exchange    string
 	key         string
 	properties  wire.Properties
@@ -178,7 +191,7 @@ type received struct {
 
 func receive(from *shard.Consumer, e *store.Entry) *received {
 	exchange, key, raw, body := e.Message.Parts()
-	r := &received{from: from, seq: e.Seq, redelivered: e.Redelivered,
+	r := &received{from: from, seq: e.Seq, redelivered: e.Redelivered, deliveries: e.Deliveries, atMillis: time.Now().UnixMilli(),
 		exchange: string(exchange), key: string(key), body: bytes.Clone(body), large: e.Large}
 	if err := r.properties.Parse(bytes.Clone(raw)); err != nil {
 		panic(err)
@@ -258,4 +271,10 @@ func (in *inbox) drain() (messages []*received) {
 	defer in.mu.Unlock()
 	messages, in.messages = in.messages, nil
 	return messages
+}
+
+func (in *inbox) reason() error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.ended
 }

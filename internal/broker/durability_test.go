@@ -14,7 +14,10 @@ import (
 	"github.com/kancilmq/kancil/internal/vfs"
 )
 
-var seedFactor = flag.Int("seeds", 1, "multiply the number of seeds by this")
+var (
+	seedFactor   = flag.Int("seeds", 1, "multiply the number of seeds by this")
+	historyLines = flag.Int("history", 20, "print this many operations before a difference from the model")
+)
 
 func eachSeed(t *testing.T, count int, test func(t *testing.T, seed uint64)) {
 	for seed := range uint64(count * *seedFactor) {
