@@ -93,18 +93,16 @@ func (l *ledger) subscribe(t *testing.T, prefetch int, due *flush.List) {
 	l.consumer.Resume(due)
 }
 
-// settleSome acks or requeues, late too: through consumers from before a rebuild.
-func (l *ledger) settleSome(random *rand.Rand, due *flush.List) {
+// settleSome draws outcomes, and settles late too: through consumers from before a rebuild.
+func (l *ledger) settleSome(random *rand.Rand, due *flush.List, outcomes ...Outcome) {
 	var settlements []Settlement
 	l.mu.Lock()
 	l.held = slices.DeleteFunc(l.held, func(h heldMessage) bool {
 		if random.IntN(3) == 0 {
 			return false
 		}
-		outcome := Failed
-		if random.IntN(4) > 0 {
-			outcome, l.acked[h.id] = Accepted, true
-		}
+		outcome := outcomes[random.IntN(len(outcomes))]
+		l.acked[h.id] = l.acked[h.id] || outcome == Accepted
 		settlements = append(settlements, Settlement{h.from, outcome, store.Ranges{}.Add(h.seq)})
 		return true
 	})
@@ -170,7 +168,7 @@ func runOverFlakyJournal(t *testing.T, seed uint64) (nacked int) {
 			s.Publish(&batch, []*Queue{l.queue}, r, &due)
 			batch.Reset()
 		case n < 80:
-			l.settleSome(random, &due)
+			l.settleSome(random, &due, Accepted, Accepted, Accepted, Failed)
 		case n < 97:
 			time.Sleep(time.Duration(random.IntN(3000)) * time.Microsecond)
 		default:
