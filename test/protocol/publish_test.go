@@ -154,3 +154,30 @@ func TestEachPublishersOrderHoldsAmongOthers(t *testing.T) {
 		}
 	})
 }
+
+func TestEmptyBodyFramesAddNothing(t *testing.T) {
+	c := connect(t, start(t))
+	q, r := c.queue(), connectRaw(t, c.broker)
+	for _, parts := range [][]string{{"", "pay 100"}, {"pay", "", " 100"}} {
+		frames := (&wire.BasicPublish{RoutingKey: []byte(q)}).Append(nil, 1)
+		frames = wire.AppendContentHeader(frames, 1, uint64(len("pay 100")), nil)
+		for _, part := range parts {
+			frames = append(frames, raw.Frame(wire.FrameBody, 1, []byte(part))...)
+		}
+		r.Write(frames)
+		roundTrip(t, r)
+		c.wantDrained(q, "pay 100")
+	}
+}
+
+func TestReturnedMessageHasNoBCC(t *testing.T) {
+	c := connect(t, start(t))
+	for _, ch := range []*client{c, c.transaction()} {
+		returns := ch.NotifyReturn(make(chan amqp.Return, 1))
+		must(t, ch.Publish("", "nobody", true, false, amqp.Publishing{Headers: amqp.Table{"BCC": []any{"secret"}, "other": "kept"}}))
+		if ch != c {
+			must(t, ch.TxCommit())
+		}
+		equal(t, "returned headers", fmt.Sprint(receive(t, returns).Headers), "map[other:kept]")
+	}
+}

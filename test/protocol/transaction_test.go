@@ -86,3 +86,16 @@ func TestMissingExchangeFailsATransactionAtOnce(t *testing.T) {
 	tx.publish("nonesuch", "", "lost")
 	tx.wantClosed(404, "NOT_FOUND - no exchange 'nonesuch' in vhost '/'")
 }
+
+func TestTransactionRoutesAMessageWhenItIsPublished(t *testing.T) {
+	tx := connect(t, start(t)).transaction()
+	x := tx.exchange("direct", nil)
+	early, late := tx.boundQueue(x, "k"), tx.queue()
+	tx.publish(x, "k", "m")
+	must(t, tx.QueueUnbind(early, "k", x, nil))
+	must(t, tx.QueueBind(late, "k", x, false, nil))
+	must(t, tx.ExchangeDelete(x, false, false))
+	must(t, tx.TxCommit())
+	tx.wantDrained(early, "m")
+	tx.wantDrained(late)
+}
