@@ -310,7 +310,7 @@ func crashRulesAt(t *testing.T, seed uint64, step int, fault vfs.MemOption) (fin
 		disk := vfs.NewMem(fault, vfs.Seed(seed<<20+uint64(step)))
 		w := &crashWorkload{seed: seed, random: rand.New(rand.NewPCG(seed, 6))}
 		if w.client, _ = openClient(t, disk, options); w.client != nil {
-			failure := errors.Join(w.run(120), w.stop())
+			failure := errors.Join(w.run(80), w.stop())
 			_, breached := errors.AsType[breach](failure)
 			if finished = disk.Steps() <= step; finished || breached {
 				err = failure

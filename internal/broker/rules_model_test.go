@@ -276,7 +276,7 @@ func (m *rulesModel) carryAll() {
 			continue
 		}
 		inSeries := t.deaths[0] != "" && len(slices.Compact(slices.Clone(t.deaths))) == 1
-		m.undecidedIf(q.rules.DeadLetter.On && len(t.deaths) > 1 && !inSeries)
+		m.undecidedIf(q.rules.DeadLetter.On && len(t.deaths) > 1 && (!inSeries || t.returns > 1 && t.deaths[0] != "settled"))
 		// Within a batch, all arrive before any dies.
 		oneLane := q.rules.MaxPriority == 0 && !q.hasRetried() && t.source != "its rules"
 		m.undecidedIf(t.arrivals > 1 && t.deaths[0] != "refused" && (q.rules.Deduplication.On || limited && (!oneLane || t.deaths[0] != "maxlen")))
@@ -595,8 +595,10 @@ func (m *rulesModel) deleteQueue(name string) {
 	m.kept = slices.DeleteFunc(m.kept, func(l letter) bool { return l.from == name })
 }
 
+// setRules leaves open what shard.Queue.SetRules does for messages that are retried.
 func (m *rulesModel) setRules(q *ruledQueue, rules settings.Queue) {
-	m.undecidedIf(rules.MessageTTL != q.rules.MessageTTL && q.hasRetried()) // see shard.Queue.SetRules
+	m.undecidedIf(rules.MessageTTL != q.rules.MessageTTL && q.hasRetried())
+	m.undecidedIf(rules.Deduplication.On && !q.rules.Deduplication.On && m.status(q.name).Waiting > 0)
 	if q.rules.Deduplication.On && !rules.Deduplication.On {
 		m.now.late += periodMillis
 		q.keys = nil

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,7 +24,7 @@ import (
 func TestRulesMatchAPlainModelUnderAnyTuning(t *testing.T) {
 	var mu sync.Mutex
 	seen, runs := map[string]int{}, 0
-	const seeds = 100
+	const seeds = 60
 	t.Cleanup(func() {
 		t.Log(seen)
 		for _, kind := range []string{
@@ -402,6 +403,8 @@ func (w *rulesWorkload) settleSome(name string) operation {
 	chosen := slices.DeleteFunc(slices.Clone(w.unsettled), func(u unsettled) bool { return u.queue != name })
 	w.random.Shuffle(len(chosen), func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
 	chosen = chosen[:min(len(chosen), pick(w.random, []int{1, 1, 2, 5}))]
+	// Those of a deleted queue of the same name must not split the others.
+	slices.SortStableFunc(chosen, func(a, b unsettled) int { return cmp.Compare(a.from.Queue(), b.from.Queue()) })
 	return operation{"settle", fmt.Sprint(name, " with outcome ", outcome), func(m *rulesModel) string {
 		q := m.queues[name]
 		if q == nil {

@@ -156,8 +156,8 @@ func (q *Queue) statusLocked() Status {
 
 // SetRules changes the queue's settings. They apply at once to the messages in
 // it, except that those keep their place among the priorities, that those from
-// before deduplication hold no key, and that those that have waited for a retry
-// may keep the deadline that they had then. Consumers keep their timeouts.
+// before deduplication hold no key until they are retried, and that a retried one
+// may keep the deadline that it had then. Consumers keep their timeouts.
 func (q *Queue) SetRules(rules settings.Queue, due *flush.List) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
