@@ -108,7 +108,8 @@ type letter struct {
 	from       string // a queue, or an exchange that held it
 	routingKey string
 	due        moment
-	only       []string
+	only       []string // the queues that lack it, if others have it
+	refusers   []string
 }
 
 // traffic is what has happened to a queue within one step.
@@ -195,8 +196,10 @@ func (m *rulesModel) consumersOf(q *ruledQueue) (ids []int) {
 	return ids
 }
 
+func (m *rulesModel) keeps(name string) bool { return len(m.kept) > 0 && m.kept[0].from == name }
+
 func (m *rulesModel) expiryOf(q *ruledQueue) moment {
-	if q.rules.Expires == settings.None || len(m.consumersOf(q)) > 0 {
+	if q.rules.Expires == settings.None || len(m.consumersOf(q)) > 0 || m.keeps(q.name) {
 		return moment{}
 	}
 	return q.used.plus(q.rules.Expires)
@@ -209,7 +212,7 @@ func (m *rulesModel) status(name string) shard.Status {
 	}
 	status := shard.Status{Ready: len(q.ready()), Consumers: len(m.consumersOf(q)),
 		Waiting: len(q.where(func(msg *ruledMessage) bool { return msg.due.at != 0 }))}
-	if len(m.kept) > 0 && m.kept[0].from == name {
+	if m.keeps(name) {
 		status.Letters = 1
 	}
 	return status
@@ -223,7 +226,7 @@ func (m *rulesModel) step(change func()) {
 	if len(m.kept) == 0 {
 		return
 	}
-	// Kept letters take turns in no stated order.
+	// How many a pass gets through depends on the size of its batches.
 	m.undecidedIf(len(m.kept) > 1)
 	trial := m.clone()
 	trial.told, trial.posted, trial.traffic = maps.Clone(m.told), 0, map[string]*traffic{}
@@ -298,7 +301,7 @@ func (m *rulesModel) publish(exchange, routingKey string, c content, delay int64
 	case exchange == delayedExchange && delay > 0:
 		m.delayed = append(m.delayed, letter{content: c, from: exchange, routingKey: routingKey, due: m.now.plus(delay)})
 	case exchange == onceExchange && len(targets) > 0:
-		if m.holds(m.onceKeys[max(0, len(m.onceKeys)-onceKeysMax):], c.key) {
+		if m.holds(m.onceKeys[max(0, len(m.onceKeys)-onceKeysMax):], c.key, false) {
 			m.seen["duplicate at an exchange"]++
 			break
 		}
@@ -316,8 +319,8 @@ func (m *rulesModel) publish(exchange, routingKey string, c content, delay int64
 	return true
 }
 
-func (m *rulesModel) holds(keys []heldKey, key string) bool {
-	return slices.ContainsFunc(keys, func(k heldKey) bool { return k.key == key && !m.passed(k.until) })
+func (m *rulesModel) holds(keys []heldKey, key string, mustLast bool) bool {
+	return slices.ContainsFunc(keys, func(k heldKey) bool { return k.key == key && (k.lasting || !mustLast) && !m.passed(k.until) })
 }
 
 // arrive reports whether the queue has not refused a message.
@@ -326,11 +329,13 @@ func (m *rulesModel) arrive(q *ruledQueue, c content, source string, returning b
 	t.arrivals++
 	keyed := q.rules.Deduplication.On && c.key != ""
 	if keyed && !returning {
-		if slices.ContainsFunc(q.messages, func(msg *ruledMessage) bool { return msg.holdsKey && msg.key == c.key }) {
+		if slices.ContainsFunc(q.messages, func(msg *ruledMessage) bool {
+			return msg.holdsKey && msg.key == c.key && (q.keeps(msg.content) || !c.persistent)
+		}) {
 			m.seen["duplicate of a message in the queue"]++
 			return true
 		}
-		if m.holds(q.keys, c.key) {
+		if m.holds(q.keys, c.key, c.persistent) {
 			m.seen["duplicate of a message that has left"]++
 			return true
 		}
@@ -449,16 +454,12 @@ func (m *rulesModel) post(l letter) {
 }
 
 func (m *rulesModel) carry(l letter) {
-	targets, insisting, keptUnrouted := m.route(l.from, l.routingKey), true, false
+	targets, held, atLeastOnce := m.route(l.from, l.routingKey), true, false
 	if source := m.queues[l.from]; source != nil {
 		rule := source.rules.DeadLetter
-		if targets, insisting, keptUnrouted = m.route(rule.Exchange, rule.Key), rule.AtLeastOnce, rule.AtLeastOnce; !rule.On {
+		if targets, held, atLeastOnce = m.route(rule.Exchange, rule.Key), false, rule.AtLeastOnce; !rule.On {
 			targets = nil
 		}
-	}
-	if len(targets) == 0 && keptUnrouted && l.only == nil {
-		m.kept = append(m.kept, l)
-		return
 	}
 	m.now.late = max(m.now.late, grainMillis)
 	var tried, refusers []string
@@ -467,21 +468,26 @@ func (m *rulesModel) carry(l letter) {
 			continue
 		}
 		at := slices.IndexFunc(l.deaths, func(d death) bool { return d.queue == name })
-		if at >= 0 && !slices.ContainsFunc(l.deaths[:at+1], func(d death) bool { return d.reason == "rejected" }) {
+		if at >= 0 && !slices.ContainsFunc(l.deaths[:at+1], func(d death) bool { return d.reason == "rejected" || d.reason == "delivery_limit" }) {
 			m.seen["cycle"]++
 			continue
 		}
+		// It would be kept too, behind the other.
+		m.undecidedIf(slices.ContainsFunc(m.kept, func(other letter) bool { return other.from == l.from && slices.Contains(other.refusers, name) }))
 		if tried = append(tried, name); !m.arrive(m.queues[name], l.content, l.from, at >= 0) {
+			m.seen["letter refused"]++
 			refusers = append(refusers, name)
 		}
 	}
-	if len(refusers) < len(tried) {
-		l.only = refusers
+	lacking := refusers
+	if l.refusers = refusers; atLeastOnce {
+		lacking = slices.Concat(refusers, slices.DeleteFunc(slices.Clone(l.only), func(name string) bool { return slices.Contains(tried, name) }))
 	}
-	if len(refusers) > 0 {
-		if m.seen["letter refused"]++; insisting {
-			m.kept = append(m.kept, l)
-		}
+	if len(refusers) < len(tried) || l.only != nil {
+		l.only = slices.Sorted(slices.Values(lacking))
+	}
+	if atLeastOnce && len(tried) == 0 || (atLeastOnce || held) && len(lacking) > 0 {
+		m.kept = append(m.kept, l)
 	}
 }
 

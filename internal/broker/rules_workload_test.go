@@ -312,7 +312,8 @@ func (w *rulesWorkload) delete(name string) operation {
 func (w *rulesWorkload) purge(name string) operation {
 	return operation{"purge", name, func(m *rulesModel) string {
 		q := m.queues[name]
-		before := len(q.messages)
+		before := len(q.messages) + m.status(name).Letters
+		m.kept = slices.DeleteFunc(m.kept, func(l letter) bool { return l.from == name })
 		q.messages = q.where(func(msg *ruledMessage) bool { return msg.ticket != 0 })
 		return fmt.Sprint(before-len(q.messages), nil)
 	}, func() string { return fmt.Sprint(w.PurgeQueue(name)) }}

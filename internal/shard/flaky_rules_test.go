@@ -38,7 +38,7 @@ func flakyRules(random *rand.Rand) settings.Queue {
 }
 
 // A carrier is the letters' target. It is slow, so that it finishes some parcels
-// after a rebuild, and refuses some letters at first.
+// after a rebuild, and refuses some letters.
 type carrier struct {
 	deafListener
 	calls   chan struct{}
@@ -56,7 +56,7 @@ func (c *carrier) run(ctx context.Context, q *Queue) {
 			return
 		case <-c.calls:
 		}
-		if parcel := q.Collect(); parcel != nil {
+		if parcel := q.Collect(func(settings.DeadLetter) bool { return true }); parcel != nil {
 			time.Sleep(time.Duration(c.random.IntN(20)) * time.Millisecond)
 			c.carry(parcel)
 		}
@@ -64,17 +64,23 @@ func (c *carrier) run(ctx context.Context, q *Queue) {
 }
 
 func (c *carrier) carry(parcel *Parcel) {
-	var keep []Letter
-	for _, letter := range parcel.Letters {
-		if !parcel.Retried && c.random.IntN(4) == 0 {
-			keep = append(keep, letter)
-			continue
+	var result Result
+	if parcel.Last {
+		result.Pause = 50 * time.Millisecond
+	}
+	for i, letter := range parcel.Letters {
+		switch {
+		case c.random.IntN(4) > 0:
+			c.carried[binary.BigEndian.Uint32(letter.Body)] = true
+			c.reasons[letter.Reason]++
+		case parcel.Retried:
+			result.Stay = append(result.Stay, i)
+		default:
+			result.Keep = append(result.Keep, letter)
 		}
-		c.carried[binary.BigEndian.Uint32(letter.Body)] = true
-		c.reasons[letter.Reason]++
 	}
 	var due flush.List
-	parcel.Finish(keep, &due)
+	parcel.Finish(result, &due)
 	due.Run()
 }
 
