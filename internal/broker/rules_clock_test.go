@@ -22,10 +22,10 @@ func earlier(a, b moment) moment {
 
 // passed reports whether a moment has come.
 func (m *rulesModel) passed(t moment) bool {
-	switch {
-	case t.at == 0:
+	switch t.at {
+	case 0:
 		return false
-	case t.at == m.now.at:
+	case m.now.at:
 		m.now.late = max(m.now.late, t.late)
 	default:
 		m.undecidedIf(t.at+t.late >= m.now.at && t.at <= m.now.at+m.now.late)

@@ -494,11 +494,11 @@ func (m *rulesModel) carry(l letter) {
 func (m *rulesModel) settle(q *ruledQueue, msg *ruledMessage, outcome shard.Outcome) {
 	rules := &q.rules
 	msg.ticket = 0
-	switch {
-	case outcome == shard.Accepted:
+	switch outcome {
+	case shard.Accepted:
 		q.remove(msg)
 		return
-	case outcome == shard.Rejected:
+	case shard.Rejected:
 		m.kill(q, msg, "rejected", "settled")
 		return
 	}
