@@ -29,7 +29,7 @@ func withServer(t *testing.T, test func(t *testing.T, s *Server)) {
 			t.Fatal(err)
 		}
 		s := NewServer(b, Options{MaxMessageBytes: 1 << 20, ChannelMax: 2047, FrameMax: testFrameMax,
-			HandshakeTimeout: 10 * time.Second, ConnectionsMax: 10, Logger: logger})
+			HandshakeTimeout: 10 * time.Second, ConnectionsMax: 10, Mechanisms: []string{"PLAIN", "AMQPLAIN"}, Logger: logger})
 		defer func() {
 			s.Close()
 			if err := b.Close(); err != nil {

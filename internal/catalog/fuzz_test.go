@@ -4,14 +4,12 @@ import (
 	"maps"
 	"testing"
 
-	"github.com/puzpuzpuz/xsync/v4"
-
 	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
 func emptyCatalog() *Catalog {
-	return &Catalog{vhosts: xsync.NewMap[string, *VHost](), lastTransientID: transientIDs}
+	return newCatalog(nil, Options{})
 }
 
 func recordOf(changes ...change) (record wire.Table) {
@@ -25,7 +23,13 @@ func sampleChanges() []change {
 	text := func(name, value string) wire.Table { return wire.Table{}.Append(name, wire.String(value)) }
 	changes := []change{
 		{op: opIssue, id: 9},
-		{op: opAddVHost},
+		documentChange(opPut, VHostSpec{Name: "/"}),
+		documentChange(opPut, User{Name: "u"}),
+		documentChange(opPut, Permission{User: "u", VHost: "/", Read: ".*"}),
+		documentChange(opPut, Policy{VHost: "/", Name: "p", ApplyTo: "all", Definition: text("alternate-exchange", "t")}),
+		{op: opAddQueue, name: "s", id: 3, arguments: text(settings.QueueType, "stream")},
+		{op: opPutGroup, name: "s", key: "g", id: 4},
+		{op: opPause, name: "s", paused: true},
 		{op: opAddQueue, name: "q", id: 1, arguments: wire.Table{}.Append("x-message-ttl", wire.Int(5))},
 		{op: opAddExchange, name: "t", kind: "topic", autoDelete: true, arguments: text("alternate-exchange", "h")},
 		{op: opAddExchange, name: "h", kind: "headers"},
@@ -40,7 +44,7 @@ func sampleChanges() []change {
 		{op: opDropQueue, name: "q"},
 	}
 	for i := range changes {
-		changes[i].vhost, changes[i].durable = DefaultVHost, true
+		changes[i].vhost, changes[i].durable = "/", true
 	}
 	return changes
 }
@@ -48,7 +52,7 @@ func sampleChanges() []change {
 // definitions returns a catalog's checkpoint as a set, since its order varies.
 func definitions(c *Catalog) map[string]bool {
 	set := map[string]bool{}
-	for _, ch := range c.describeLocked() {
+	for _, ch := range c.describeLocked(false) {
 		set[string(recordOf(ch))] = true
 	}
 	return set
@@ -75,11 +79,11 @@ func FuzzReplay(f *testing.F) {
 			}
 		}
 		again := emptyCatalog()
-		if err := again.replay(recordOf(c.describeLocked()...)); err != nil {
+		if err := again.replay(recordOf(c.describeLocked(false)...)); err != nil {
 			t.Fatalf("its checkpoint is refused: %v", err)
 		}
 		if !maps.Equal(definitions(c), definitions(again)) {
-			t.Fatalf("its checkpoint gives %+v, want %+v", again.describeLocked(), c.describeLocked())
+			t.Fatalf("its checkpoint gives %+v, want %+v", again.describeLocked(false), c.describeLocked(false))
 		}
 	})
 }
