@@ -16,6 +16,18 @@ import (
 // binaryPrefix marks a JSON string that stands for bytes which are not UTF-8.
 const binaryPrefix = "Not UTF-8, base64 is: "
 
+// Text is a name or a key, which in AMQP may be any bytes.
+type Text string
+
+// MarshalJSON writes a string that loses none of the bytes.
+func (t Text) MarshalJSON() ([]byte, error) { return appendText(nil, []byte(t)), nil }
+
+// UnmarshalText is given the contents of a JSON string.
+func (t *Text) UnmarshalText(text []byte) error {
+	*t = Text(parseText(string(text)))
+	return nil
+}
+
 // appendText appends data as a JSON string. Text that happens to start with
 // binaryPrefix is encoded too, or it would be read back as something else.
 func appendText(dst, data []byte) []byte {

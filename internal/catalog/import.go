@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -40,12 +41,35 @@ func (c *Catalog) Import(d Definitions) error {
 	})
 }
 
-func blame(entry fmt.Stringer, err error) error {
-	if reply, ok := err.(*wire.Error); ok { //nolint:errorlint // this package never wraps one
-		return invalid("%s: %s", entry, reply.Detail)
-	}
-	return invalid("%s: %v", entry, err)
+// Add appends other definitions.
+func (d *Definitions) Add(other Definitions) {
+	d.Documents, d.Exchanges = append(d.Documents, other.Documents...), append(d.Exchanges, other.Exchanges...)
+	d.Queues, d.Bindings = append(d.Queues, other.Queues...), append(d.Bindings, other.Bindings...)
 }
+
+// Has reports whether one of the definitions is called as an EntryError calls it.
+func (d *Definitions) Has(entry string) bool {
+	return has(d.Documents, entry) || has(d.Exchanges, entry) || has(d.Queues, entry) || has(d.Bindings, entry)
+}
+
+func has[E fmt.Stringer](all []E, entry string) bool {
+	return slices.ContainsFunc(all, func(e E) bool { return e.String() == entry })
+}
+
+// An EntryError says which of some definitions is wrong. To clients it is a
+// PreconditionFailed.
+type EntryError struct{ Entry, Reason string }
+
+// Blame returns the error for an entry.
+func Blame(entry string, err error) error {
+	if reply, ok := errors.AsType[*wire.Error](err); ok {
+		return &EntryError{entry, reply.Detail}
+	}
+	return &EntryError{entry, err.Error()}
+}
+
+func (e *EntryError) Error() string { return e.Entry + ": " + e.Reason }
+func (e *EntryError) Unwrap() error { return invalid("%s", e.Error()) }
 
 func (c *Catalog) importLocked(d Definitions) error {
 	for _, kind := range documentKinds {
@@ -54,7 +78,7 @@ func (c *Catalog) importLocked(d Definitions) error {
 				continue
 			}
 			if err := c.putLocked(document); err != nil {
-				return blame(document, err)
+				return Blame(document.String(), err)
 			}
 		}
 	}
@@ -80,7 +104,7 @@ func importEach[S ExchangeSpec | QueueSpec | BindingSpec](c *Catalog, all []In[S
 			err = add(v, in.Spec)
 		}
 		if err != nil {
-			return blame(in, err)
+			return Blame(in.String(), err)
 		}
 	}
 	return nil

@@ -51,12 +51,19 @@ func (b *binding) spec() BindingSpec {
 	return BindingSpec{b.source.Name, b.Name[1:], b.Destination.queue == nil, b.Key, b.Arguments}
 }
 
-func sortBindings(specs []BindingSpec) {
-	slices.SortFunc(specs, func(a, b BindingSpec) int {
-		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Destination, b.Destination),
-			cmp.Compare(a.Key, b.Key), bytes.Compare(a.Arguments, b.Arguments))
-	})
+func compareBindings(a, b BindingSpec) int {
+	order := cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Destination, b.Destination),
+		cmp.Compare(a.Key, b.Key), bytes.Compare(a.Arguments, b.Arguments))
+	switch {
+	case order != 0 || a.ToExchange == b.ToExchange:
+		return order
+	case a.ToExchange:
+		return 1
+	}
+	return -1
 }
+
+func sortBindings(specs []BindingSpec) { slices.SortFunc(specs, compareBindings) }
 
 // Outgoing returns the bindings from an exchange, in order. Those of the default
 // exchange are implied by the queues, and are in no list.
