@@ -85,7 +85,15 @@ func (c *Catalog) importLocked(d Definitions) error {
 	if err := importEach(c, d.Exchanges, (*VHost).importExchangeLocked); err != nil {
 		return err
 	}
-	if err := importEach(c, d.Queues, (*VHost).importQueueLocked); err != nil {
+	// A limit may have been lowered under the queues that were exported with it.
+	bringsLimit := map[string]bool{}
+	for _, document := range d.Documents {
+		if l, ok := document.(Limit); ok && l.Name == MaxQueues {
+			bringsLimit[l.VHost] = true
+		}
+	}
+	err := importEach(c, d.Queues, func(v *VHost, spec QueueSpec) error { return v.importQueueLocked(spec, !bringsLimit[v.name]) })
+	if err != nil {
 		return err
 	}
 	return importEach(c, d.Bindings, func(v *VHost, spec BindingSpec) error {
@@ -139,7 +147,7 @@ func (v *VHost) importExchangeLocked(spec ExchangeSpec) error {
 }
 
 // importQueueLocked takes server-named queues too, since exports have them.
-func (v *VHost) importQueueLocked(spec QueueSpec) error {
+func (v *VHost) importQueueLocked(spec QueueSpec, limited bool) error {
 	spec.Name, spec.Owner = CleanName(spec.Name), 0
 	if q := v.queue(spec.Name); q != nil {
 		v.catalog.noteKeptLocked(q.CheckEquivalent(&spec))
@@ -148,7 +156,7 @@ func (v *VHost) importQueueLocked(spec QueueSpec) error {
 	if err := v.queueResource(spec.Name).checkUnreserved(); err != nil && !isGenerated(spec.Name) {
 		return err
 	}
-	return v.makeQueueLocked(spec)
+	return v.makeQueueLocked(spec, limited)
 }
 
 func (c *Catalog) noteKeptLocked(difference error) {

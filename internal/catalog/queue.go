@@ -134,20 +134,20 @@ func (v *VHost) addQueue(spec QueueSpec) (q *Queue, created bool, err error) {
 		if q = v.queue(spec.Name); q != nil {
 			return q.index, nil
 		}
-		err := v.makeQueueLocked(spec)
+		err := v.makeQueueLocked(spec, !strings.HasPrefix(spec.Name, ReplyPrefix))
 		q, created = v.queue(spec.Name), true
 		return 0, err
 	})
 	return q, created, err
 }
 
-func (v *VHost) makeQueueLocked(spec QueueSpec) error {
+func (v *VHost) makeQueueLocked(spec QueueSpec, limited bool) error {
 	c := v.catalog
 	spec.Arguments = v.withDefaultType(&spec)
 	if err := cmp.Or(v.checkExists(), checkLength("a queue's name", spec.Name), v.checkQueue(&spec)); err != nil {
 		return err
 	}
-	if limit, reached := c.Reached(Limit{VHost: v.name, Name: MaxQueues}, v.QueueCount()); reached && !strings.HasPrefix(spec.Name, ReplyPrefix) {
+	if limit, reached := c.Reached(Limit{VHost: v.name, Name: MaxQueues}, v.QueueCount()); reached && limited {
 		return invalid(`cannot declare queue "%s": queue limit in vhost "%s" (%d) is reached`, spec.Name, v.name, limit)
 	}
 	spec.Arguments = bytes.Clone(spec.Arguments)
