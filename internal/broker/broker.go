@@ -78,9 +78,9 @@ func Open(options Options) (*Broker, error) {
 	}
 	b.lifetime, b.end = context.WithCancel(context.Background())
 	b.options.Catalog.Sampler, b.options.Catalog.Logger, b.options.StoreFiles.Committed = b.sampler, options.Logger, b.syncs.Observe
-	if err := b.recover(); err != nil {
+	if err := b.start(); err != nil {
 		_ = b.Close() // err says more
-		return nil, fmt.Errorf("data directory %q: %w", options.DataDir, err)
+		return nil, err
 	}
 	firstPause := b.checkDisk()
 	b.workers.Go(func() { b.watch(firstPause) })
@@ -99,6 +99,20 @@ func openOver[M, O any](b *Broker, name string, files wal.Options, open func(jou
 		return nil, err
 	}
 	return machine, nil
+}
+
+func (b *Broker) start() error {
+	err := b.recover()
+	if err == nil {
+		if err := b.options.Provision(b); err != nil {
+			return err // which is not the directory's fault
+		}
+		err = b.resume()
+	}
+	if err != nil {
+		return fmt.Errorf("data directory %q: %w", b.options.DataDir, err)
+	}
+	return nil
 }
 
 func (b *Broker) recover() (err error) {
@@ -121,9 +135,11 @@ func (b *Broker) recover() (err error) {
 	b.outgoing.start(newForwarder(b).forward)
 	b.expired.start(b.finishExpiries)
 	b.eventful.start(b.report)
-	if err := o.Provision(b); err != nil {
-		return err
-	}
+	return nil
+}
+
+// resume lets the queues' rules act, and finishes the deletions that were under way.
+func (b *Broker) resume() error {
 	b.shard.Start()
 	for definition := range b.catalog.Queues() {
 		if q := b.queue(definition); q != nil && q.Status().Deleted {
