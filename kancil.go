@@ -89,7 +89,7 @@ func brokerOptions(cfg *Config, logger *slog.Logger) broker.Options {
 	o.LoopbackUsers, o.CheckPassword = cfg.LoopbackUsers, cfg.PasswordRules.Check
 	o.ClusterName = "kancil@" + hostName()
 	o.Catalog.DefaultQueueType, o.Catalog.VHostsMax = settings.Label(cfg.DefaultQueueType), cfg.VhostMax
-	o.Provision = func(b *broker.Broker) error { return provision(b, cfg) }
+	o.Provision = func(b *broker.Broker) error { return provision(b, cfg, logger) }
 	return o
 }
 
