@@ -22,10 +22,9 @@ type channel struct {
 	meter         stats.Meter
 
 	// The reader changes these under output.mu.
-	prefetch      int // for new consumers
-	confirming    bool
-	unconfirmable int64 // messages from before that
-	transaction   *transaction
+	prefetch    int // for new consumers
+	confirming  bool
+	transaction *transaction
 
 	// Guarded by output.mu. Only the reader changes closed.
 	closed        bool

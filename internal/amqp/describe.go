@@ -24,9 +24,7 @@ func (c *connection) Channels() (all []broker.ChannelInfo) {
 			Prefetch: ch.prefetch, GlobalPrefetch: ch.window.Limit(),
 			Confirming: ch.confirming, Transactional: ch.transaction != nil, Meter: &ch.meter,
 		}
-		if ch.confirming {
-			info.Unconfirmed = int(max(0, ch.meter.Count(stats.Publish)-ch.unconfirmable-ch.meter.Count(stats.Confirm)))
-		}
+		info.Unconfirmed = int(max(0, ch.meter.Count(stats.PublishConfirming)-ch.meter.Count(stats.Confirm)))
 		all = append(all, info)
 	}
 	return all

@@ -116,7 +116,7 @@ func (ch *channel) selectConfirms() error {
 		return wire.Errorf(wire.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
 	if !ch.confirming {
-		ch.show(func() { ch.confirming, ch.unconfirmable = true, ch.meter.Count(stats.Publish) })
+		ch.show(func() { ch.confirming = true })
 		ch.publisher().ConfirmTo((*confirmer)(ch))
 	}
 	return nil

@@ -28,14 +28,18 @@ func (t *Text) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// appendText appends data as a JSON string. Text that happens to start with
-// binaryPrefix is encoded too, or it would be read back as something else.
-func appendText(dst, data []byte) []byte {
-	text := string(data)
-	if !utf8.ValidString(text) || strings.HasPrefix(text, binaryPrefix) {
-		text = binaryPrefix + base64.StdEncoding.EncodeToString(data)
+// UTF8 returns a name as valid text that no other name gives. One that happens to
+// start with binaryPrefix is encoded too, or it would be read back as something else.
+func UTF8(name string) string {
+	if !utf8.ValidString(name) || strings.HasPrefix(name, binaryPrefix) {
+		return binaryPrefix + base64.StdEncoding.EncodeToString([]byte(name))
 	}
-	quoted, _ := json.Marshal(text) // cannot fail for a string
+	return name
+}
+
+// appendText appends data as a JSON string.
+func appendText(dst, data []byte) []byte {
+	quoted, _ := json.Marshal(UTF8(string(data))) // cannot fail for a string
 	return append(dst, quoted...)
 }
 

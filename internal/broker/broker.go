@@ -43,6 +43,7 @@ type Broker struct {
 	alarm       alarm
 	sampler     *stats.Sampler
 	syncs       stats.Histogram
+	events      [EventKinds]atomic.Uint64 // of all queues, deleted ones too
 
 	outgoing *worklist[*queue]         // have letters
 	expired  *worklist[*catalog.Queue] // have deleted themselves

@@ -59,6 +59,7 @@ type Churn struct {
 	ConnectionsOpened, ConnectionsClosed int64
 	ChannelsOpened, ChannelsClosed       int64
 	QueuesCreated, QueuesDeleted         int64
+	QueuesDeclared                       int64 // whether or not they existed
 }
 
 // connections is the sessions that have a client, with the counts that limits need.

@@ -87,6 +87,7 @@ func (s *Session) DeclareQueue(spec catalog.QueueSpec, exclusive bool) (QueueSta
 	if err := s.allowDeclare(s.AllowQueue, name, spec.Arguments, settings.DeadLetterExchange); err != nil {
 		return QueueStatus{}, err
 	}
+	s.broker.connections.count(&s.broker.connections.churn.QueuesDeclared)
 	for {
 		definition, created, err := s.vhost.DeclareQueue(spec)
 		if err != nil {

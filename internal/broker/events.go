@@ -61,7 +61,16 @@ type events struct {
 	listed   bool  // the queue waits to be reported
 }
 
+// Events returns how often each event has happened to any queue since the broker started.
+func (b *Broker) Events() (counts [EventKinds]uint64) {
+	for event := range counts {
+		counts[event] = b.events[event].Load()
+	}
+	return counts
+}
+
 func (q *queue) count(event Event, n int, cause error) {
+	q.broker.events[event].Add(uint64(n))
 	if q.events.Load() == nil {
 		q.events.CompareAndSwap(nil, new(events))
 	}

@@ -149,6 +149,9 @@ func (p *Publisher) addCounts() {
 	if p.counts[stats.Publish] == 0 {
 		return
 	}
+	if p.meter != nil && p.staging.confirms != nil {
+		p.counts[stats.PublishConfirming] = p.counts[stats.Publish]
+	}
 	for figure, n := range p.counts {
 		p.exchange.Meter.Add(stats.Figure(figure), n)
 		p.meter.Add(stats.Figure(figure), n)

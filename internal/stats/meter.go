@@ -14,12 +14,13 @@ type Figure uint8
 // The figures. Those of a channel count what its client did; a vhost's and the
 // broker's are the sums of their exchanges', queues' and connections'.
 const (
-	Publish          Figure = iota // by clients, to an exchange
-	Route                          // of those, copies sent on to queues
-	Confirm                        // of those, acked or nacked
-	ReturnUnroutable               // of those, mandatory ones that reached no queue
-	DropUnroutable                 // the others that reached no queue
-	Enqueue                        // into a queue, dead letters included
+	Publish           Figure = iota // by clients, to an exchange
+	Route                           // of those, copies sent on to queues
+	PublishConfirming               // of those, the ones on a channel in confirm mode
+	Confirm                         // of those, acked or nacked
+	ReturnUnroutable                // of those, mandatory ones that reached no queue
+	DropUnroutable                  // the others that reached no queue
+	Enqueue                         // into a queue, dead letters included
 	Deliver
 	DeliverNoAck
 	Get
