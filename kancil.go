@@ -6,8 +6,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -17,6 +17,8 @@ import (
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/config"
 	"github.com/kancilmq/kancil/internal/control"
+	"github.com/kancilmq/kancil/internal/metrics"
+	"github.com/kancilmq/kancil/internal/pace"
 	"github.com/kancilmq/kancil/internal/settings"
 )
 
@@ -63,6 +65,10 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 		PathPrefix: cfg.HTTPPathPrefix, Headers: cfg.HTTPHeaders, DataDir: cfg.DataDir, MemoryBytes: cfg.MemoryBytes,
 		DiskFreeLimit: cfg.DiskFreeLimitBytes, MaxMessageBytes: cfg.MaxMessageBytes, DescriptorsMax: descriptorsMax(),
 	})
+	scrapes := metrics.New(b, metrics.Options{
+		Node: nodeName(), Version: Version(), PerObject: cfg.MetricsPerObject, Pacer: pace.New(func() bool { return true }, runtime.GOMAXPROCS(0)),
+		MemoryBytes: cfg.MemoryBytes, DiskFreeLimit: cfg.DiskFreeLimitBytes,
+	})
 	servers := &web{logger: logger}
 	servers.serve(socket, management.OwnerHandler())
 	for _, l := range s.listeners {
@@ -72,7 +78,7 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 		case HTTP, HTTPS:
 			servers.serve(l, management.Handler())
 		case Metrics, MetricsTLS:
-			servers.serve(l, http.NotFoundHandler())
+			servers.serve(l, scrapes)
 		}
 	}
 	s.close = sync.OnceValue(func() error {
@@ -87,15 +93,15 @@ func brokerOptions(cfg *Config, logger *slog.Logger) broker.Options {
 	o := broker.OptionsFor(cfg.DataDir, cfg.MemoryBytes, logger)
 	o.ConsumerTimeout, o.MaxMessageBytes, o.DiskFreeLimit = cfg.ConsumerTimeout, cfg.MaxMessageBytes, cfg.DiskFreeLimitBytes
 	o.LoopbackUsers, o.CheckPassword = cfg.LoopbackUsers, cfg.PasswordRules.Check
-	o.ClusterName = "kancil@" + hostName()
+	o.ClusterName = nodeName()
 	o.Catalog.DefaultQueueType, o.Catalog.VHostsMax = settings.Label(cfg.DefaultQueueType), cfg.VhostMax
 	o.Provision = func(b *broker.Broker) error { return provision(b, cfg, logger) }
 	return o
 }
 
-func hostName() string {
+func nodeName() string {
 	name, _ := os.Hostname() // it is only a label
-	return cmp.Or(name, "localhost")
+	return "kancil@" + cmp.Or(name, "localhost")
 }
 
 func amqpOptions(cfg *Config, logger *slog.Logger) amqp.Options {
