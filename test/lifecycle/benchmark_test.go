@@ -14,6 +14,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/kancilmq/kancil/internal/wire"
+	"github.com/kancilmq/kancil/test/internal/generator"
 	"github.com/kancilmq/kancil/test/internal/harness"
 )
 
@@ -59,34 +60,32 @@ func putDigits(field []byte, n int) {
 }
 
 // withKeys gives message n a key of 32 bytes made from number(n).
-func (l load) withKeys(number func(n int) int) load {
+func withKeys(l generator.Load, number func(n int) int) generator.Load {
 	key := strings.Repeat("k", 32)
-	l.properties = persistentProperties().AppendWithHeaders(nil, wire.Table(nil).Append(keyHeader, wire.String(key)))
-	at := bytes.Index(l.properties, []byte(key))
-	l.vary = func(n int, _ time.Time, properties, _ []byte) { putDigits(properties[at:at+10], number(n)) }
+	l.Properties = generator.PersistentProperties().AppendWithHeaders(nil, wire.Table(nil).Append(keyHeader, wire.String(key)))
+	at := bytes.Index(l.Properties, []byte(key))
+	l.Vary = func(n int, _ time.Time, properties, _ []byte) { putDigits(properties[at:at+10], number(n)) }
 	return l
 }
 
-func (l load) withUniqueKeys() load { return l.withKeys(func(n int) int { return n }) }
+func withUniqueKeys(l generator.Load) generator.Load {
+	return withKeys(l, func(n int) int { return n })
+}
 
-func (l load) withRandomPriorities() load {
-	l.properties = persistentProperties().AppendWithPriority(nil, 0)
-	l.vary = func(_ int, _ time.Time, properties, _ []byte) { properties[len(properties)-1] = byte(rand.IntN(10)) }
+func withRandomPriorities(l generator.Load) generator.Load {
+	l.Properties = generator.PersistentProperties().AppendWithPriority(nil, 0)
+	l.Vary = func(_ int, _ time.Time, properties, _ []byte) { properties[len(properties)-1] = byte(rand.IntN(10)) }
 	return l
 }
 
 // withExpirations gives each message a TTL, and stamps its body with the deadline.
-func (l load) withExpirations(ttl func(now time.Time) time.Duration) load {
+func withExpirations(l generator.Load, ttl func(now time.Time) time.Duration) generator.Load {
 	const digits = 8
-	l.properties = persistentProperties().AppendWithText(nil, wire.PropertyExpiration, strings.Repeat("0", digits))
-	l.vary = func(_ int, now time.Time, properties, body []byte) {
+	l.Properties = generator.PersistentProperties().AppendWithText(nil, wire.PropertyExpiration, strings.Repeat("0", digits))
+	l.Vary = func(_ int, now time.Time, properties, body []byte) {
 		putDigits(properties[len(properties)-digits:], int(stampDue(body, now, ttl(now))))
 	}
 	return l
-}
-
-func queueLoad(queue string, count, bodyBytes int) load {
-	return load{key: queue, count: count, bodyBytes: bodyBytes, properties: persistentProperties().Raw()}
 }
 
 // stampDue rounds a wait up to milliseconds, and notes in the body when it ends.
@@ -117,18 +116,18 @@ func (l lateness) report(b *testing.B) {
 // BenchmarkDurable shows what each feature costs a queue with one publisher and
 // one consumer of persistent 1 KiB messages.
 func BenchmarkDurable(b *testing.B) {
-	same := func(l load) load { return l }
+	same := func(l generator.Load) generator.Load { return l }
 	for _, variant := range []struct {
 		name       string
 		args       amqp.Table
-		shape      func(load) load
+		shape      func(generator.Load) generator.Load
 		kancilOnly bool
 	}{
 		{"plain", nil, same, false},
 		{"ttl-and-dead-letters", amqp.Table{"x-message-ttl": ms(long), "x-dead-letter-exchange": "amq.fanout"}, same, false},
-		{"priorities", amqp.Table{"x-max-priority": 9}, load.withRandomPriorities, false},
-		{"deduplication", deduplicating, load.withUniqueKeys, true},
-		{"deduplication-cache-ttl", merged(deduplicating, amqp.Table{"x-cache-ttl": ms(long)}), load.withUniqueKeys, true},
+		{"priorities", amqp.Table{"x-max-priority": 9}, withRandomPriorities, false},
+		{"deduplication", deduplicating, withUniqueKeys, true},
+		{"deduplication-cache-ttl", merged(deduplicating, amqp.Table{"x-cache-ttl": ms(long)}), withUniqueKeys, true},
 	} {
 		b.Run(variant.name, func(b *testing.B) {
 			if variant.kancilOnly {
@@ -138,9 +137,9 @@ func BenchmarkDurable(b *testing.B) {
 				count := scaled(5_000_000)
 				c := connect(b, harness.Start(b), "classic")
 				q := c.queue(variant.args)
-				reportRate(b, count, timed(b,
-					publisher(b, c.broker, variant.shape(queueLoad(q, count, workBodyBytes))),
-					receiver(b, c.broker, intake{queue: q, count: count})), "msgs/s")
+				reportRate(b, count, generator.Timed(b,
+					generator.Publisher(b, c.broker, variant.shape(generator.QueueLoad(q, count, workBodyBytes))),
+					generator.Receiver(b, c.broker, generator.Intake{Queue: q, Count: count})), "msgs/s")
 				c.waitReady(q, 0)
 			})
 		})
@@ -161,10 +160,10 @@ func benchmarkDeadLetters(b *testing.B, bodyBytes int) {
 				c := connect(b, harness.Start(b), label)
 				dead := c.queue()
 				q := c.queue(deadLettersTo(dead))
-				timed(b, publisher(b, c.broker, queueLoad(q, count, bodyBytes)))
-				reject := receiver(b, c.broker, intake{queue: q, count: count, reject: true})
+				generator.Timed(b, generator.Publisher(b, c.broker, generator.QueueLoad(q, count, bodyBytes)))
+				reject := generator.Receiver(b, c.broker, generator.Intake{Queue: q, Count: count, Reject: true})
 				began := time.Now()
-				timed(b, reject)
+				generator.Timed(b, reject)
 				reportRate(b, count, c.whenFilled(dead, count).Sub(began), "dead-letters/s")
 			})
 		})
@@ -174,11 +173,11 @@ func benchmarkDeadLetters(b *testing.B, bodyBytes int) {
 				dead := c.queue()
 				q, trial := c.queue(deadLettersTo(dead)), c.queue()
 				// All expire at one moment, which a trial puts well after the last publish.
-				tenth := timed(b, publisher(b, c.broker, queueLoad(trial, count/10, bodyBytes)))
+				tenth := generator.Timed(b, generator.Publisher(b, c.broker, generator.QueueLoad(trial, count/10, bodyBytes)))
 				_, err := c.QueueDelete(trial, false, false, false)
 				must(b, err)
 				deadline := time.Now().Add(2*time.Second + 30*tenth)
-				timed(b, publisher(b, c.broker, queueLoad(q, count, bodyBytes).withExpirations(deadline.Sub)))
+				generator.Timed(b, generator.Publisher(b, c.broker, withExpirations(generator.QueueLoad(q, count, bodyBytes), deadline.Sub)))
 				if time.Now().After(deadline) {
 					b.Fatal("messages began to expire before the last was published")
 				}
@@ -199,7 +198,7 @@ func (c *client) whenFilled(queue string, count int) time.Time {
 			_, err := c.QueueDelete(queue, false, false, false)
 			must(c.t, err)
 			return now
-		} else if now.Sub(began) > linkLifetime {
+		} else if now.Sub(began) > generator.Lifetime {
 			c.t.Fatalf("queue %q has %d messages, want %d", queue, ready, count)
 		}
 	}
@@ -217,23 +216,23 @@ func BenchmarkDelayed(b *testing.B) {
 
 		const placeholder = "########"
 		delay := wire.Int(int64(binary.BigEndian.Uint64([]byte(placeholder))))
-		messages := load{exchange: x, count: count, bodyBytes: smallBodyBytes}
-		messages.properties = persistentProperties().AppendWithHeaders(nil, wire.Table(nil).Append("x-delay", delay))
-		at := bytes.Index(messages.properties, []byte(placeholder))
+		messages := generator.Load{Exchange: x, Count: count, BodyBytes: smallBodyBytes}
+		messages.Properties = generator.PersistentProperties().AppendWithHeaders(nil, wire.Table(nil).Append("x-delay", delay))
+		at := bytes.Index(messages.Properties, []byte(placeholder))
 		turns := rand.Perm(count)
 		firstDue := time.Now().Add(time.Second + scaled(*lead))
-		messages.vary = func(n int, now time.Time, properties, body []byte) {
+		messages.Vary = func(n int, now time.Time, properties, body []byte) {
 			wait := firstDue.Sub(now) + time.Duration(turns[n])*interval
 			binary.BigEndian.PutUint64(properties[at:], uint64(stampDue(body, now, wait)))
 		}
-		reportRate(b, count, timed(b, publisher(b, c.broker, messages)), "published/s")
+		reportRate(b, count, generator.Timed(b, generator.Publisher(b, c.broker, messages)), "published/s")
 		if over := time.Since(firstDue); over > 0 {
 			b.Fatalf("publishing ended %v after the first message was due; raise -lead", over)
 		}
 		equal(b, "waiting", c.inspect(waiting(x)).Messages, count)
 
 		late := make(lateness, 0, min(count, int(20*time.Second/interval)))
-		timed(b, receiver(b, c.broker, intake{queue: q, count: cap(late), observe: late.observe}))
+		generator.Timed(b, generator.Receiver(b, c.broker, generator.Intake{Queue: q, Count: cap(late), Observe: late.observe}))
 		late.report(b)
 		reportPeakMemory(b, c.broker)
 	})
@@ -253,12 +252,12 @@ func BenchmarkHeldKeys(b *testing.B) {
 				ready := 0
 				if holder == "cached" {
 					q = c.queue(deduplicating, amqp.Table{"x-cache-ttl": ms(long)})
-					parts = append(parts, receiver(b, c.broker, intake{queue: q, count: count}))
+					parts = append(parts, generator.Receiver(b, c.broker, generator.Intake{Queue: q, Count: count}))
 				} else {
 					q, ready = c.queue(deduplicating), count
 				}
-				parts = append(parts, publisher(b, c.broker, queueLoad(q, count, smallBodyBytes).withUniqueKeys()))
-				reportRate(b, count, timed(b, parts...), "keys/s")
+				parts = append(parts, generator.Publisher(b, c.broker, withUniqueKeys(generator.QueueLoad(q, count, smallBodyBytes))))
+				reportRate(b, count, generator.Timed(b, parts...), "keys/s")
 				harness.Eventually(b, func() error { // a consumer would hide a duplicate that got through
 					if c.inspect(q).Consumers > 0 {
 						return errors.New("the consumer has not left")
@@ -266,8 +265,8 @@ func BenchmarkHeldKeys(b *testing.B) {
 					return nil
 				})
 
-				repeats := queueLoad(q, max(count/sampleEvery, 1), smallBodyBytes).withKeys(func(n int) int { return n * sampleEvery })
-				reportRate(b, repeats.count, timed(b, publisher(b, c.broker, repeats)), "duplicates/s")
+				repeats := withKeys(generator.QueueLoad(q, max(count/sampleEvery, 1), smallBodyBytes), func(n int) int { return n * sampleEvery })
+				reportRate(b, repeats.Count, generator.Timed(b, generator.Publisher(b, c.broker, repeats)), "duplicates/s")
 				equal(b, "ready after the duplicates", c.inspect(q).Messages, ready)
 				reportPeakMemory(b, c.broker)
 			})
@@ -284,11 +283,11 @@ func BenchmarkExpiryBehindALongLivedHead(b *testing.B) {
 		c := connect(b, harness.Start(b), "classic")
 		q, dead := c.queueAndSink()
 		c.send("", q, expiring("head", long))
-		messages := queueLoad(q, count, workBodyBytes).withExpirations(func(time.Time) time.Duration {
+		messages := withExpirations(generator.QueueLoad(q, count, workBodyBytes), func(time.Time) time.Duration {
 			return time.Second + rand.N(scaled(10*time.Second))
 		})
 		late := make(lateness, 0, count)
-		timed(b, publisher(b, c.broker, messages), receiver(b, c.broker, intake{queue: dead, count: count, observe: late.observe}))
+		generator.Timed(b, generator.Publisher(b, c.broker, messages), generator.Receiver(b, c.broker, generator.Intake{Queue: dead, Count: count, Observe: late.observe}))
 		late.report(b)
 		c.wantDrained(q, "head")
 	})

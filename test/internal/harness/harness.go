@@ -16,6 +16,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -54,12 +55,13 @@ type Broker struct {
 	Addr string
 	// The others are empty unless the broker has such a listener. Of an external
 	// broker they are unknown.
-	TLSAddr, HTTPAddr, MetricsAddr string
+	TLSAddr, HTTPAddr, HTTPSAddr, MetricsAddr, MetricsTLSAddr string
 	// DataDir is empty for an external broker.
 	DataDir string
 
 	t       testing.TB
 	args    []string
+	last    *process // the one that runs, or ran last
 	process *process // nil while stopped, and for an external broker
 }
 
@@ -91,6 +93,14 @@ func Start(t testing.TB) *Broker {
 // as its configuration file. When the test ends the broker must stop cleanly.
 func StartProcess(t testing.TB, config ...string) *Broker {
 	t.Helper()
+	b := Prepare(t, config...)
+	b.Restart()
+	return b
+}
+
+// Prepare is StartProcess without the start, which is left to Restart or RunTwin.
+func Prepare(t testing.TB, config ...string) *Broker {
+	t.Helper()
 	KancilOnly(t, "this test controls the broker's process")
 	dir := t.TempDir()
 	b := &Broker{t: t, DataDir: filepath.Join(dir, "data")}
@@ -107,9 +117,21 @@ func StartProcess(t testing.TB, config ...string) *Broker {
 			b.Terminate()
 		}
 	})
-	b.Restart()
 	return b
 }
+
+// SetFlag gives a flag a value from the next start on. An empty one removes the flag.
+func (b *Broker) SetFlag(flag, value string) {
+	if i := slices.Index(b.args, flag); i >= 0 {
+		b.args = slices.Delete(b.args, i, i+2)
+	}
+	if value != "" {
+		b.args = append(b.args, flag, value)
+	}
+}
+
+// Dial opens a socket to the AMQP listener.
+func (b *Broker) Dial() (net.Conn, error) { return net.DialTimeout("tcp", b.Addr, Patience) }
 
 // URI returns the address with which guest logs in to the default virtual host.
 func (b *Broker) URI() string { return "amqp://guest:guest@" + b.Addr + "/" }

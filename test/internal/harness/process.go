@@ -107,10 +107,11 @@ func (b *Broker) Restart() {
 		b.t.Fatal("Restart needs a broker that was stopped")
 	}
 	p := spawn(b.t, b.args)
-	b.process = p
+	b.process, b.last = p, p
 	Eventually(b.t, func() error {
 		if match := listening.FindStringSubmatch(p.stdout.String()); match != nil {
 			b.Addr, b.TLSAddr, b.HTTPAddr, b.MetricsAddr = match[1], p.printed("listening on amqps"), p.printed("listening on http"), p.printed("metrics on http")
+			b.HTTPSAddr, b.MetricsTLSAddr = p.printed("listening on https"), p.printed("metrics on https")
 			return nil
 		}
 		select {
@@ -121,6 +122,12 @@ func (b *Broker) Restart() {
 		return errSilent
 	})
 }
+
+// Log returns what the broker has logged since its last start.
+func (b *Broker) Log() string { return b.last.stderr.String() }
+
+// Signal sends a signal that the broker survives.
+func (b *Broker) Signal(s os.Signal) { b.process.signal(s) }
 
 // Terminate sends SIGTERM and waits for the broker to exit, with status 0.
 func (b *Broker) Terminate() {

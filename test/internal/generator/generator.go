@@ -1,4 +1,6 @@
-package lifecycle
+// Package generator is the load of the benchmarks: publishers and consumers that
+// cost less than the broker does.
+package generator
 
 import (
 	"bytes"
@@ -9,7 +11,6 @@ import (
 	"time"
 
 	"github.com/kancilmq/kancil/internal/wire"
-	"github.com/kancilmq/kancil/test/internal/harness"
 	"github.com/kancilmq/kancil/test/internal/raw"
 )
 
@@ -23,9 +24,19 @@ const (
 const (
 	linkChannel = 1
 	batchBytes  = 64 << 10
-	// linkLifetime ends a benchmark that hangs.
-	linkLifetime = 10 * time.Minute
+	// Lifetime ends a benchmark that hangs.
+	Lifetime = 10 * time.Minute
 )
+
+// A Dialer opens sockets to a broker, as harness.Broker does.
+type Dialer interface{ Dial() (net.Conn, error) }
+
+func must(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
 
 // link is a connection with one channel that allocates nothing for a message,
 // since a client library would cost more than the broker does. It belongs to one
@@ -38,12 +49,12 @@ type link struct {
 	frame    wire.Frame
 }
 
-func dialLink(b *testing.B, broker *harness.Broker) *link {
+func dialLink(b *testing.B, broker Dialer) *link {
 	b.Helper()
-	socket, err := net.DialTimeout("tcp", broker.Addr, harness.Patience)
+	socket, err := broker.Dial()
 	must(b, err)
 	b.Cleanup(func() { _ = socket.Close() }) // nothing is left to send
-	must(b, socket.SetDeadline(time.Now().Add(linkLifetime)))
+	must(b, socket.SetDeadline(time.Now().Add(Lifetime)))
 	hello := raw.Guest()
 	l := &link{socket: socket, frameMax: int(hello.Tune.FrameMax), buffer: make([]byte, 2*hello.Tune.FrameMax)}
 	login := wire.ConnectionStartOk{Mechanism: hello.Mechanism, Response: hello.Response, Locale: "en_US"}
@@ -109,17 +120,18 @@ func (l *link) call(request []byte, reply wire.MethodID) error {
 	return err
 }
 
-// load is a run of persistent messages that are encoded once.
-type load struct {
-	exchange, key string
-	count         int
-	bodyBytes     int // at least 1, and within a frame
-	properties    []byte
-	// vary, if set, edits message n in place just before it is written.
-	vary func(n int, now time.Time, properties, body []byte)
+// Load is a run of persistent messages that are encoded once.
+type Load struct {
+	Exchange, Key string
+	Count         int
+	BodyBytes     int // at least 1, and within a frame
+	Properties    []byte
+	// Vary, if set, edits message n in place just before it is written.
+	Vary func(n int, now time.Time, properties, body []byte)
 }
 
-func persistentProperties() *wire.Properties {
+// PersistentProperties returns properties with only a delivery mode.
+func PersistentProperties() *wire.Properties {
 	var p wire.Properties
 	if err := p.Parse(new(wire.Properties).AppendWithDeliveryMode(nil, 2)); err != nil {
 		panic(err)
@@ -127,16 +139,21 @@ func persistentProperties() *wire.Properties {
 	return &p
 }
 
-// publisher returns a function that publishes the load and waits for every confirm.
-func publisher(b *testing.B, broker *harness.Broker, load load) func() error {
+// QueueLoad returns messages for one queue.
+func QueueLoad(queue string, count, bodyBytes int) Load {
+	return Load{Key: queue, Count: count, BodyBytes: bodyBytes, Properties: PersistentProperties().Raw()}
+}
+
+// Publisher returns a function that publishes the load and waits for every confirm.
+func Publisher(b *testing.B, broker Dialer, load Load) func() error {
 	b.Helper()
 	l := dialLink(b, broker)
 	must(b, l.call((&wire.ConfirmSelect{}).Append(nil, linkChannel), wire.IDConfirmSelectOk))
 
-	body := make([]byte, load.bodyBytes)
+	body := make([]byte, load.BodyBytes)
 	_, _ = rand.Read(body) // never fails
-	message := (&wire.BasicPublish{Exchange: []byte(load.exchange), RoutingKey: []byte(load.key)}).Append(nil, linkChannel)
-	message = wire.AppendContentHeader(message, linkChannel, uint64(len(body)), load.properties)
+	message := (&wire.BasicPublish{Exchange: []byte(load.Exchange), RoutingKey: []byte(load.Key)}).Append(nil, linkChannel)
+	message = wire.AppendContentHeader(message, linkChannel, uint64(len(body)), load.Properties)
 	propertiesEnd := len(message) - 1
 	message = wire.AppendBody(message, linkChannel, body, l.frameMax)
 	size, bodyEnd := len(message), len(message)-1
@@ -145,19 +162,19 @@ func publisher(b *testing.B, broker *harness.Broker, load load) func() error {
 
 	return func() error {
 		confirms := confirmed{early: map[uint64]bool{}}
-		for sent := 0; confirms.upTo < uint64(load.count); {
-			room := min(capacity, load.count-sent, confirmWindow-sent+int(confirms.upTo))
+		for sent := 0; confirms.upTo < uint64(load.Count); {
+			room := min(capacity, load.Count-sent, confirmWindow-sent+int(confirms.upTo))
 			if room == 0 {
 				if err := confirms.readFrom(l); err != nil {
 					return err
 				}
 				continue
 			}
-			if load.vary != nil {
+			if load.Vary != nil {
 				now := time.Now()
 				for i := range room {
 					m := batch[i*size:]
-					load.vary(sent+i, now, m[propertiesEnd-len(load.properties):propertiesEnd], m[bodyEnd-len(body):bodyEnd])
+					load.Vary(sent+i, now, m[propertiesEnd-len(load.Properties):propertiesEnd], m[bodyEnd-len(body):bodyEnd])
 				}
 			}
 			if err := l.write(batch[:room*size]); err != nil {
@@ -199,25 +216,25 @@ func (c *confirmed) readFrom(l *link) error {
 	return nil
 }
 
-// intake is a consumer's work.
-type intake struct {
-	queue  string
-	count  int
-	reject bool
-	// observe, if set, sees each body and when it was read from the socket.
-	observe func(now time.Time, body []byte)
+// Intake is a consumer's work.
+type Intake struct {
+	Queue  string
+	Count  int
+	Reject bool
+	// Observe, if set, sees each body and when it was read from the socket.
+	Observe func(now time.Time, body []byte)
 }
 
-// receiver returns a function that subscribes, and settles count deliveries.
-func receiver(b *testing.B, broker *harness.Broker, intake intake) func() error {
+// Receiver returns a function that subscribes, and settles Count deliveries.
+func Receiver(b *testing.B, broker Dialer, intake Intake) func() error {
 	b.Helper()
 	l := dialLink(b, broker)
 	must(b, l.call((&wire.BasicQos{PrefetchCount: prefetchCount}).Append(nil, linkChannel), wire.IDBasicQosOk))
 	return func() error {
-		err := l.call((&wire.BasicConsume{Queue: intake.queue, ConsumerTag: "c"}).Append(nil, linkChannel), wire.IDBasicConsumeOk)
+		err := l.call((&wire.BasicConsume{Queue: intake.Queue, ConsumerTag: "c"}).Append(nil, linkChannel), wire.IDBasicConsumeOk)
 		var settlements []byte
 		now := time.Now()
-		for received := 0; err == nil && received < intake.count; {
+		for received := 0; err == nil && received < intake.Count; {
 			var ok bool
 			switch ok, err = l.buffered(); {
 			case err != nil:
@@ -229,10 +246,10 @@ func receiver(b *testing.B, broker *harness.Broker, intake intake) func() error 
 			case l.frame.Type == wire.FrameMethod:
 				_, err = l.arguments(wire.IDBasicDeliver)
 			case l.frame.Type == wire.FrameBody:
-				if intake.observe != nil {
-					intake.observe(now, l.frame.Payload)
+				if intake.Observe != nil {
+					intake.Observe(now, l.frame.Payload)
 				}
-				if received++; received%settleEvery == 0 || received == intake.count {
+				if received++; received%settleEvery == 0 || received == intake.Count {
 					settlements = intake.appendSettlement(settlements, uint64(received))
 				}
 			}
@@ -244,16 +261,16 @@ func receiver(b *testing.B, broker *harness.Broker, intake intake) func() error 
 	}
 }
 
-func (i *intake) appendSettlement(frames []byte, deliveryTag uint64) []byte {
-	if i.reject {
+func (i *Intake) appendSettlement(frames []byte, deliveryTag uint64) []byte {
+	if i.Reject {
 		return (&wire.BasicNack{DeliveryTag: deliveryTag, Multiple: true}).Append(frames, linkChannel)
 	}
 	return (&wire.BasicAck{DeliveryTag: deliveryTag, Multiple: true}).Append(frames, linkChannel)
 }
 
-// timed runs the parts at once and returns how long the slowest took. After a
+// Timed runs the parts at once and returns how long the slowest took. After a
 // failure the others end when the benchmark closes their sockets.
-func timed(b *testing.B, parts ...func() error) time.Duration {
+func Timed(b *testing.B, parts ...func() error) time.Duration {
 	b.Helper()
 	began := time.Now()
 	results := make(chan error, len(parts))
