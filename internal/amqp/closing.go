@@ -26,6 +26,9 @@ func closeMethod(reply *wire.Error, id wire.MethodID) wire.ConnectionClose {
 
 // fail closes the connection because of a method, or of none if id is 0.
 func (c *connection) fail(err error, id wire.MethodID) {
+	if c.phase == running && c.parked.frames != nil {
+		c.outlastAlarm()
+	}
 	if c.phase > running {
 		return
 	}

@@ -54,6 +54,7 @@ type connection struct {
 	channelMax int
 	channels   map[uint16]*channel // changed under output.mu
 	parked     parking
+	departed   bool     // its parked frames are still to be handled, but it takes no more deliveries
 	recent     *channel // the last one looked up
 
 	// The work of the current read.

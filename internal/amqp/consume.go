@@ -19,6 +19,7 @@ type subscription struct {
 	channel *channel
 	tag     string
 	noAck   bool
+	replies bool // it consumes direct replies
 
 	// Guarded by output.mu.
 	announced bool // the client has been told of it
@@ -71,10 +72,10 @@ func (ch *channel) subscription(tag string) *subscription {
 
 func (ch *channel) consume(m *wire.BasicConsume) error {
 	queue, err := ch.queueName(m.Queue)
-	if err != nil {
+	sub := &subscription{channel: ch, tag: m.ConsumerTag, noAck: m.NoAck, replies: queue == broker.ReplyTo}
+	if err != nil || ch.departed && !sub.replies {
 		return err
 	}
-	sub := &subscription{channel: ch, tag: m.ConsumerTag, noAck: m.NoAck}
 	if sub.tag == "" {
 		sub.tag = catalog.GenerateName("amq.ctag-")
 	} else if ch.subscription(sub.tag) != nil {
@@ -85,7 +86,7 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 	}
 	options := shard.ConsumerOptions{Sink: sub, NoAck: m.NoAck, Exclusive: m.Exclusive, Prefetch: ch.prefetch, Window: &ch.window}
 	spec := broker.ConsumerSpec{Queue: queue, Channel: ch.number, Tag: sub.tag, Arguments: m.Arguments}
-	if queue == broker.ReplyTo {
+	if sub.replies {
 		sub.Subscription, err = ch.publisher().ConsumeReplies(spec, options)
 	} else {
 		sub.Subscription, err = ch.session.Consume(spec, options)
@@ -216,7 +217,7 @@ func (sub *subscription) announceEndLocked(due *flush.List) {
 
 func (ch *channel) get(m *wire.BasicGet) error {
 	queue, err := ch.queueName(m.Queue)
-	if err != nil {
+	if err != nil || ch.departed {
 		return err
 	}
 	found, err := ch.session.Get(queue, m.NoAck, func(from *shard.Consumer, e *store.Entry, left int) {

@@ -32,10 +32,8 @@ func (c *connection) park(f *wire.Frame, encoded []byte) (taken bool) {
 		return false
 	}
 	if ch := c.channels[f.Channel]; ch != nil && !ch.closed && !barred && ch.transaction == nil {
-		if settlement, err := ch.handleSettlement(id, args); settlement {
-			if err != nil {
-				ch.fail(err, id)
-			}
+		// A wrong one waits its turn, since closing the channel now would drop its messages.
+		if settlement, err := ch.handleSettlement(id, args); settlement && err == nil {
 			return true
 		}
 	}
@@ -90,11 +88,16 @@ func (c *connection) dropParked() (frames []byte) {
 	return frames
 }
 
-// outlastAlarm keeps what a client had sent before it left, as a socket that is
-// not being read would. Its deliveries go back at once.
+// outlastAlarm keeps what a client had sent before it left or erred, as a socket
+// that is not being read would. Its deliveries go back at once.
 func (c *connection) outlastAlarm() {
+	c.departed = true
 	for _, ch := range c.channels {
-		ch.cancelAll()
+		for _, sub := range ch.allSubscriptions() {
+			if !sub.replies { // without which parked requests would be refused
+				_ = ch.cancel(sub.tag) // only storage can fail, which the broker reports
+			}
+		}
 		ch.requeueAll(shard.Failed)
 	}
 	c.endBatch()

@@ -52,7 +52,9 @@ func (ch *channel) settleTag(tag uint64, multiple bool, outcome shard.Outcome) e
 		ch.unacked.take(span, func(d delivery) { ch.addSettlement(d, outcome) })
 	}
 	ch.out.mu.Unlock()
-	if !ok {
+	// A departed client's deliveries have gone back. Its messages still count, unless
+	// they are one transaction with the settlement.
+	if !ok && (!ch.departed || ch.transaction != nil) {
 		return wire.Errorf(wire.PreconditionFailed, "unknown delivery tag %d", tag)
 	}
 	return nil
