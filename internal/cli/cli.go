@@ -6,12 +6,15 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kancilmq/kancil/internal/ctl"
 )
 
 // Main runs the command in os.Args and returns the exit status.
@@ -32,7 +35,14 @@ func Main() int {
 		os.Exit(1)
 	}()
 
-	if cmd, err := newRootCommand().ExecuteContextC(ctx); err != nil {
+	if tool, linked := ctl.Linked(os.Args[0]); linked {
+		return runTool(ctx, tool, os.Args[1:])
+	}
+	cmd, err := newRootCommand().ExecuteContextC(ctx)
+	if status, reported := errors.AsType[exitStatus](err); reported {
+		return int(status)
+	}
+	if err != nil {
 		warn(cmd, err.Error())
 		return 1
 	}
@@ -50,6 +60,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(newServeCommand(), newPublishCommand(), newConsumeCommand(), newPerfCommand())
+	root.AddCommand(newCtlCommand(), newPeekCommand(), newRedriveCommand())
 	return root
 }
 
