@@ -148,7 +148,7 @@ func listenerCheck(kind string) func(*call) error {
 		if findings == nil {
 			return c.pass("A listener for " + kind + " {0} is running on node {node}.")
 		}
-		return fail(exitUnavailable, "No listener for {0} {1} is active on node {2}. Found listeners for the following {0}s: {3}",
+		return fail(exitUnavailable, "Error:\nNo listener for {0} {1} is active on node {2}. Found listeners for the following {0}s: {3}",
 			kind, c.args[0], c.broker.Node, strings.Trim(findings.text(kind+"s"), "[]"))
 	}
 }

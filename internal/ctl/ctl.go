@@ -119,7 +119,7 @@ func (c *call) run(ctx context.Context) error {
 	if !c.command.offline {
 		var err error
 		if c.client, err = api.Open(c.target(), c.process.Getenv); err != nil {
-			return fail(exitUsage, "Error: {0}", err.Error())
+			return &failure{exitUsage, "Error: " + err.Error()} // it quotes no input
 		}
 		defer c.client.Close()
 	}

@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -58,8 +59,10 @@ func (t Tool) unknownCommand(name string) error {
 	for _, c := range t.commands() {
 		finder.AddCommand(&cobra.Command{Use: c.name, Run: func(*cobra.Command, []string) {}})
 	}
-	if near := finder.SuggestionsFor(name); len(near) > 0 && len(near) <= 3 {
-		return fail(exitUsage, "Command '{0}' not found.\nDid you mean '{1}'?", name, strings.Join(near, "' or '"))
+	if near := finder.SuggestionsFor(name); len(near) > 0 {
+		excess := func(other string) int { return max(len(other)-len(name), len(name)-len(other)) }
+		nearest := slices.MinFunc(near, func(a, b string) int { return excess(a) - excess(b) })
+		return fail(exitUsage, "Command '{0}' not found.\nDid you mean '{1}'?", name, nearest)
 	}
 	return fail(exitUsage, "Command '{0}' not found.\nSee '{1} help' for the commands.", name, t.name)
 }

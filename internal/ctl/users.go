@@ -99,6 +99,9 @@ func addUser(c *call) error {
 	}
 	path := api.Path{"users", c.args[0]}
 	if err := c.client.Call(c.ctx, http.MethodGet, path); err == nil { // PUT would replace the user
+		if c.json() {
+			return fail(exitUnavailable, "User {0} already exists", c.args[0])
+		}
 		return fail(exitSoftware, "Error:\nUser \"{0}\" already exists", c.args[0])
 	} else if !api.NotFound(err) {
 		return err
