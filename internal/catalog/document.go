@@ -161,6 +161,9 @@ func (c *Catalog) Remove(like Document) (found bool, err error) {
 		if found = d != nil; !found {
 			return c.appended, nil
 		}
+		if v, isVHost := d.(VHostSpec); isVHost && v.Protected {
+			return 0, invalid("refusing to delete %s because it is protected from deletion", v)
+		}
 		return 0, c.makeLocked(documentChange(opRemove, d), true)
 	})
 	return found, err

@@ -48,6 +48,7 @@ type VHostSpec struct {
 	Description      string         `json:"description,omitempty"`
 	Tags             []string       `json:"tags,omitempty"`
 	DefaultQueueType settings.Label `json:"default_queue_type,omitempty"`
+	Protected        bool           `json:"protected,omitempty"` // from deletion
 }
 
 func (s VHostSpec) String() string     { return fmt.Sprintf("vhost '%s'", s.Name) }
