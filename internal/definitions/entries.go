@@ -52,6 +52,7 @@ func (p *parser) limits(of catalog.Limit, limits amqpjson.Table) error {
 
 func (p *parser) vhost(v vhost) error {
 	spec := catalog.VHostSpec{Name: v.Name, Description: cmp.Or(v.Metadata.Description, v.Description), Tags: v.Metadata.Tags}
+	spec.Protected = v.Protected || v.Metadata.Protected
 	if len(spec.Tags) == 0 {
 		spec.Tags = v.Tags
 	}

@@ -18,9 +18,7 @@ import (
 // Export writes the definitions of one vhost, or all if its name is empty, with
 // an entry a line. Equal definitions give equal bytes. The version is Kancil's.
 func Export(w io.Writer, c *catalog.Catalog, vhostName, version string) error {
-	e := &exporter{out: bufio.NewWriterSize(w, 64<<10), whole: vhostName == ""}
-	e.encoder = json.NewEncoder(&e.line)
-	e.encoder.SetEscapeHTML(false)
+	e := newExporter(bufio.NewWriterSize(w, 64<<10), vhostName == "")
 	d := c.Export(vhostName)
 	documents := e.arrange(d.Documents)
 
@@ -54,6 +52,13 @@ type exporter struct {
 	line    bytes.Buffer
 	encoder *json.Encoder // to line
 	err     error         // the first
+}
+
+func newExporter(out *bufio.Writer, whole bool) *exporter {
+	e := &exporter{out: out, whole: whole}
+	e.encoder = json.NewEncoder(&e.line)
+	e.encoder.SetEscapeHTML(false)
+	return e
 }
 
 // encode returns JSON that is valid until its next call.
@@ -120,7 +125,7 @@ func (e *exporter) arrange(documents []catalog.Document) (a arranged) {
 			a.users = append(a.users, user{Name: d.Name, PasswordHash: d.PasswordHash, HashingAlgorithm: d.HashingAlgorithm,
 				Tags: d.Tags, Limits: amqpjson.Table(ofUsers[d.Name])})
 		case catalog.VHostSpec:
-			m := metadata{d.Description, d.Tags, d.DefaultQueueType}
+			m := metadata{d.Description, d.Tags, d.DefaultQueueType, d.Protected}
 			a.vhosts = append(a.vhosts, vhost{Name: d.Name, metadata: m, Metadata: m})
 		case catalog.Permission:
 			a.permissions = append(a.permissions, d)

@@ -47,6 +47,7 @@ type metadata struct {
 	Description      string         `json:"description"`
 	Tags             amqpjson.Tags  `json:"tags"`
 	DefaultQueueType settings.Label `json:"default_queue_type,omitzero"`
+	Protected        bool           `json:"protected_from_deletion,omitzero"`
 }
 
 type parameter struct {
