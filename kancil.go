@@ -59,7 +59,7 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 	s.stopAsked, askStop = context.WithCancel(context.Background())
 	messaging := amqp.NewServer(b, amqpOptions(&cfg, logger))
 	management := api.New(b, api.Options{
-		Logger: logger, Version: Version(), Listeners: s.listeners.describe(), Shutdown: askStop,
+		Logger: logger, Node: nodeName(), Version: Version(), Listeners: s.listeners.describe(), Shutdown: askStop,
 		PathPrefix: cfg.HTTPPathPrefix, Headers: cfg.HTTPHeaders, DataDir: cfg.DataDir, MemoryBytes: cfg.MemoryBytes,
 		DiskFreeLimit: cfg.DiskFreeLimitBytes, MaxMessageBytes: cfg.MaxMessageBytes, DescriptorsMax: descriptorsMax(),
 	})
@@ -87,15 +87,15 @@ func brokerOptions(cfg *Config, logger *slog.Logger) broker.Options {
 	o := broker.OptionsFor(cfg.DataDir, cfg.MemoryBytes, logger)
 	o.ConsumerTimeout, o.MaxMessageBytes, o.DiskFreeLimit = cfg.ConsumerTimeout, cfg.MaxMessageBytes, cfg.DiskFreeLimitBytes
 	o.LoopbackUsers, o.CheckPassword = cfg.LoopbackUsers, cfg.PasswordRules.Check
-	o.ClusterName = "kancil@" + hostName()
+	o.ClusterName = nodeName()
 	o.Catalog.DefaultQueueType, o.Catalog.VHostsMax = settings.Label(cfg.DefaultQueueType), cfg.VhostMax
 	o.Provision = func(b *broker.Broker) error { return provision(b, cfg, logger) }
 	return o
 }
 
-func hostName() string {
+func nodeName() string {
 	name, _ := os.Hostname() // it is only a label
-	return cmp.Or(name, "localhost")
+	return "kancil@" + cmp.Or(name, "localhost")
 }
 
 func amqpOptions(cfg *Config, logger *slog.Logger) amqp.Options {

@@ -1,13 +1,24 @@
-// Package api serves the management API.
+// Package api serves RabbitMQ's management API, and Kancil's additions to it.
+//
+// Invariant: the table in routes.go is the only way in. The mux, the access
+// checks and the OpenAPI description are all made from it. Beyond who may call
+// what, handlers hold no rules: they translate between JSON and the broker.
 package api
 
 import (
+	"encoding/json"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/kancilmq/kancil/internal/broker"
+	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/stats"
 )
 
 // A Listener is one of the node's.
@@ -20,6 +31,7 @@ type Listener struct {
 // Options describe the node.
 type Options struct {
 	Logger    *slog.Logger
+	Node      string // its name
 	Version   string
 	Listeners []Listener
 	Shutdown  func() // asks for one, and does not wait
@@ -34,17 +46,99 @@ type Options struct {
 	DescriptorsMax  int
 }
 
-// New returns the API of a broker.
-func New(_ *broker.Broker, options Options) *Server { return &Server{logger: options.Logger} }
-
-// Handler serves clients that must log in.
-func (s *Server) Handler() http.Handler { return http.NotFoundHandler() }
-
-// OwnerHandler serves the socket that only the broker's owner can open.
-func (s *Server) OwnerHandler() http.Handler { return http.NotFoundHandler() }
+// busyRate is the messages a second, in and out, from which listing is paced.
+const busyRate = 1000
 
 // A Server serves the API of one broker.
 type Server struct {
-	logger *slog.Logger
-	pacer  pacer
+	options     Options
+	broker      *broker.Broker
+	catalog     *catalog.Catalog
+	started     time.Time
+	mux         mux
+	origins     http.CrossOriginProtection
+	description func() (json.RawMessage, error)
+	pacer       pacer
+	largeBodies chan struct{} // holds a token for each that is in memory
+}
+
+// New returns the API of a broker.
+func New(b *broker.Broker, options Options) *Server {
+	s := &Server{
+		options:     options,
+		broker:      b,
+		catalog:     b.Catalog(),
+		started:     time.Now(),
+		mux:         newMux(routes),
+		description: sync.OnceValues(func() (json.RawMessage, error) { return describe(routes, options.Version) }),
+		largeBodies: make(chan struct{}, largeBodiesMax),
+	}
+	s.pacer.processors = runtime.GOMAXPROCS(0)
+	s.pacer.busy = func() bool {
+		return readings{s.catalog.Meter.ReadSum()}.rate(stats.Publish, stats.Deliver, stats.DeliverNoAck) >= busyRate
+	}
+	return s
+}
+
+// Handler serves clients that must log in.
+func (s *Server) Handler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, false) })
+}
+
+// OwnerHandler serves the socket that only the broker's owner can open. A
+// request with no login may do everything there, and paths have no prefix.
+func (s *Server) OwnerHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, true) })
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, fromOwner bool) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	for name, value := range s.options.Headers {
+		w.Header().Set(name, value)
+	}
+	c := &call{Server: s, request: r, response: w, query: r.URL.Query()}
+	err := c.dispatch(fromOwner)
+	if err == nil {
+		return
+	}
+	f := failureOf(err)
+	if f == nil {
+		if r.Context().Err() == nil {
+			c.logFailure(err)
+		}
+		f = &failure{http.StatusInternalServerError, "internal_server_error", "see the broker's log"}
+	}
+	if c.answering || errors.Is(err, r.Context().Err()) {
+		panic(http.ErrAbortHandler) // too late for a status, so only a broken connection can tell
+	}
+	_ = reply(c, f.status, f, nil) // two strings always encode
+}
+
+func (c *call) dispatch(fromOwner bool) (err error) {
+	base := c.options.PathPrefix + prefix
+	if fromOwner {
+		base = prefix
+	}
+	var allowed []string
+	switch c.route, c.path, allowed = c.mux.find(c.request, base); {
+	case len(allowed) > 0:
+		c.response.Header().Set("Allow", strings.Join(allowed, ", "))
+		return &failure{http.StatusMethodNotAllowed, "method_not_allowed", "this path takes " + strings.Join(allowed, ", ")}
+	case c.route == nil:
+		return errNotFound
+	case c.origins.Check(c.request) != nil:
+		return &failure{http.StatusForbidden, "forbidden", "a page from another origin may not change anything"}
+	}
+	if err := c.admit(fromOwner); err != nil {
+		return err
+	}
+	if c.history, err = parseHistory(c.query); err != nil {
+		return err
+	}
+	return c.route.endpoint.serve(c)
+}
+
+func (c *call) logFailure(err error) {
+	c.options.Logger.Error("an HTTP request has failed", "route", c.route.pattern, "error", err)
 }

@@ -16,42 +16,44 @@ import (
 // bodyBytesMax bounds every request body but a message or a definitions file.
 const bodyBytesMax = 1 << 20
 
+// largeBodiesMax is how many bodies beyond that may be in memory at once.
+const largeBodiesMax = 2
+
 // A largeBody is a request type with a bound of its own.
 type largeBody interface{ bytesMax(*call) int64 }
 
 // readAll reads from the request's body, which the caller has bounded.
 func readAll(r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(r)
-	return data, readFailure(err)
-}
-
-func readFailure(err error) error {
 	if err == nil {
-		return nil
+		return data, nil
 	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return &failure{http.StatusRequestEntityTooLarge, "payload_too_large",
+		return nil, &failure{http.StatusRequestEntityTooLarge, "payload_too_large",
 			fmt.Sprintf("the request body is larger than the limit of %d bytes", tooLarge.Limit)}
 	}
-	return badRequest("cannot read the request body: %v", err)
+	return nil, badRequest("cannot read the request body: %v", err)
 }
 
-// readBody returns the request's JSON object as the struct B. No body at all
-// is an empty object, and keys that B lacks are ignored, both as in RabbitMQ.
-func readBody[B any](c *call) (body B, err error) {
-	limit := int64(bodyBytesMax)
-	if large, ok := any(body).(largeBody); ok {
-		limit = large.bytesMax(c)
+// reading bounds the request's body for some work that reads and uses it. Large
+// bodies take turns, so that memory does not grow with the number of clients.
+func (c *call) reading(limit int64, work func() error) error {
+	r := c.request
+	r.Body = http.MaxBytesReader(c.response, r.Body, limit)
+	if limit > bodyBytesMax && (r.ContentLength < 0 || r.ContentLength > bodyBytesMax) {
+		select {
+		case c.largeBodies <- struct{}{}:
+			defer func() { <-c.largeBodies }()
+		case <-r.Context().Done():
+			return r.Context().Err()
+		}
 	}
-	data, err := readAll(http.MaxBytesReader(c.response, c.request.Body, limit))
-	if err == nil {
-		err = decodeObject(data, reflect.ValueOf(&body).Elem())
-	}
-	return body, err
+	return work()
 }
 
-// decodeObject goes field by field so that an error can name its key. No error
-// repeats a string, which may be a password.
+// decodeObject fills a struct. No data at all is an empty object, and unknown
+// keys are ignored, both as in RabbitMQ. It goes field by field so that an error
+// can name its key; none repeats a string, which may be a password.
 func decodeObject(data []byte, into reflect.Value) error {
 	var given map[string]json.RawMessage
 	// Editors and shells on Windows start a file with a byte order mark.

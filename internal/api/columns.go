@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -64,6 +65,15 @@ func newEncoder() *encoder {
 	e.json = json.NewEncoder(&e.Buffer)
 	e.json.SetEscapeHTML(false) // connection names hold "->", and no response is taken for HTML
 	return e
+}
+
+// sendTo writes out what has been gathered.
+func (e *encoder) sendTo(w io.Writer) error {
+	if e.err != nil {
+		return e.err
+	}
+	_, err := e.WriteTo(w)
+	return err
 }
 
 // encode appends the wanted parts of v, or of each item if it is an array.

@@ -2,7 +2,6 @@ package api
 
 import (
 	"net/http"
-	"net/url"
 	"reflect"
 	"slices"
 )
@@ -82,38 +81,20 @@ func act(status int, do func(*call) error) endpoint {
 
 func withBody[B any](statuses []int, response reflect.Type, serve func(*call, B) error) endpoint {
 	return endpoint{request: reflect.TypeFor[B](), response: response, statuses: statuses, serve: func(c *call) error {
-		body, err := readBody[B](c)
-		if err != nil {
-			return err
+		var body B
+		limit := int64(bodyBytesMax)
+		if large, ok := any(body).(largeBody); ok {
+			limit = large.bytesMax(c)
 		}
-		return serve(c, body)
+		return c.reading(limit, func() error {
+			data, err := readAll(c.request.Body)
+			if err != nil {
+				return err
+			}
+			if err := decodeObject(data, reflect.ValueOf(&body).Elem()); err != nil {
+				return err
+			}
+			return serve(c, body)
+		})
 	}}
-}
-
-// A call is one request that is being served.
-type call struct {
-	*Server
-	request  *http.Request
-	response http.ResponseWriter
-	path     map[string]string // the route's parameters
-	query    url.Values
-}
-
-// finish answers with no body, unless there is an error to pass on.
-func (c *call) finish(status int, err error) error {
-	if err == nil {
-		c.response.WriteHeader(status)
-	}
-	return err
-}
-
-func reply[T any](c *call, status int, value T, wanted columns) error {
-	e := newEncoder()
-	if e.encode(reflect.ValueOf(&value).Elem(), wanted); e.err != nil {
-		return e.err
-	}
-	c.response.Header().Set("Content-Type", "application/json")
-	c.response.WriteHeader(status)
-	_, _ = c.response.Write(e.Bytes()) // fails only if the client has gone
-	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/kancilmq/kancil/internal/broker"
+	"github.com/kancilmq/kancil/internal/password"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
@@ -34,6 +36,12 @@ func failureOf(err error) *failure {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f
 	}
+	switch {
+	case errors.Is(err, password.ErrBusy), errors.Is(err, broker.ErrBlocked):
+		return &failure{http.StatusServiceUnavailable, "service_unavailable", err.Error()}
+	case errors.Is(err, broker.ErrRedriving):
+		return &failure{http.StatusConflict, "conflict", err.Error()}
+	}
 	refusal, ok := errors.AsType[*wire.Error](err)
 	if !ok {
 		return nil
@@ -48,4 +56,10 @@ func failureOf(err error) *failure {
 	default:
 		return &failure{http.StatusBadRequest, "bad_request", refusal.Detail}
 	}
+}
+
+// hasCode reports whether err is a refusal by the broker with a reply code.
+func hasCode(err error, code wire.ReplyCode) bool {
+	refusal, ok := errors.AsType[*wire.Error](err)
+	return ok && refusal.Code == code
 }

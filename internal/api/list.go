@@ -21,9 +21,11 @@ const (
 // A listing is the rows R of a list, which are cheap, and the way to make an
 // item T of one. Only the rows that are returned become items.
 type listing[R, T any] struct {
-	rows []R // in the default order; they may be shared, and are never changed
-	name func(R) string
-	item func(R) T
+	rows []R
+	// order is the default one, which also settles ties. Nil is that of the rows.
+	order func(a, b R) int
+	name  func(R) string
+	item  func(R) T
 	// key returns a way to read a field for sorting without making the item, or
 	// nil if it knows none. It may itself be nil.
 	key func(field string) func(R) sortKey
@@ -128,8 +130,7 @@ func list[R, T any](get func(*call) (listing[R, T], error)) endpoint {
 			if err != nil {
 				return err
 			}
-			l.write(c, work, rows, counts, q.columns)
-			return nil
+			return l.write(c, work, rows, counts, q.columns)
 		},
 	}
 }
@@ -138,15 +139,10 @@ func list[R, T any](get func(*call) (listing[R, T], error)) endpoint {
 func (l listing[R, T]) choose(q listQuery) ([]R, *pageCounts, error) {
 	rows := l.rows
 	if q.matches != nil {
-		rows = nil
-		for _, row := range l.rows {
-			if q.matches(l.name(row)) {
-				rows = append(rows, row)
-			}
-		}
+		rows = keep(rows, func(row R) bool { return q.matches(l.name(row)) })
 	}
 	if q.page == 0 {
-		return sortedRange(rows, l.sortKey(q.sort), q.reverse, 0, len(rows)), nil, nil
+		return sortedRange(rows, l.sortKey(q.sort), l.order, q.reverse, 0, len(rows)), nil, nil
 	}
 	pageCount := (len(rows) + q.pageSize - 1) / q.pageSize
 	if q.page > max(pageCount, 1) {
@@ -156,7 +152,7 @@ func (l listing[R, T]) choose(q listQuery) ([]R, *pageCounts, error) {
 	from := (q.page - 1) * q.pageSize
 	to := min(from+q.pageSize, len(rows))
 	counts := &pageCounts{q.page, q.pageSize, pageCount, to - from, len(rows), len(l.rows)}
-	return sortedRange(rows, l.sortKey(q.sort), q.reverse, from, to), counts, nil
+	return sortedRange(rows, l.sortKey(q.sort), l.order, q.reverse, from, to), counts, nil
 }
 
 // sortKey returns nil for the default order.
@@ -182,17 +178,9 @@ func (l listing[R, T]) sortKey(field string) func(R) sortKey {
 }
 
 // write streams the items, so that a long list never lies whole in memory.
-func (l listing[R, T]) write(c *call, work *stint, rows []R, counts *pageCounts, wanted columns) {
-	c.response.Header().Set("Content-Type", "application/json")
+func (l listing[R, T]) write(c *call, work *stint, rows []R, counts *pageCounts, wanted columns) error {
 	e := newEncoder()
-	send := func() error {
-		if e.err != nil {
-			c.logger.Error("cannot encode an HTTP response", "path", c.request.URL.Path, "error", e.err)
-			return e.err
-		}
-		_, err := e.WriteTo(c.response)
-		return err
-	}
+	send := func() error { return e.sendTo(c) }
 	closing := "]"
 	if counts != nil {
 		e.encode(reflect.ValueOf(counts), nil)
@@ -206,15 +194,15 @@ func (l listing[R, T]) write(c *call, work *stint, rows []R, counts *pageCounts,
 		if i > 0 {
 			e.WriteByte(',')
 		}
-		if e.Len() >= streamBytes && work.pause(send) != nil {
-			panic(http.ErrAbortHandler) // the status has gone out, so only a broken connection can tell
+		if e.Len() >= streamBytes {
+			if err := work.pause(send); err != nil {
+				return err
+			}
 		}
 		item = l.item(row)
 		e.encode(reflect.ValueOf(&item).Elem(), wanted)
 	}
 	e.WriteString(closing)
 	work.end()
-	if send() != nil {
-		panic(http.ErrAbortHandler)
-	}
+	return send()
 }

@@ -41,7 +41,7 @@ func TestPathsAreSplitBeforeTheyAreDecoded(t *testing.T) {
 		"GET /api/exchanges/%2F/../../more": "allowed []",
 	} {
 		method, target, _ := strings.Cut(request, " ")
-		found, parameters, allowed := m.find(httptest.NewRequest(method, target, nil))
+		found, parameters, allowed := m.find(httptest.NewRequest(method, target, nil), prefix)
 		got := fmt.Sprint("allowed ", allowed)
 		if found != nil {
 			got = fmt.Sprint(found.pattern, " ", slices.Sorted(maps.Values(parameters)))
@@ -144,6 +144,7 @@ func TestAPageMakesOnlyItsOwnItems(t *testing.T) {
 func TestARangeIsThatPartOfAStableSort(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rows := rapid.SliceOf(rapid.IntRange(0, 99)).Draw(t, "rows")
+		rows = slices.Repeat(rows, rapid.IntRange(1, 300).Draw(t, "times")) // long enough for sampled pivots
 		reverse := rapid.Bool().Draw(t, "reverse")
 		from := rapid.IntRange(0, len(rows)).Draw(t, "from")
 		to := rapid.IntRange(from, len(rows)).Draw(t, "to")
@@ -152,7 +153,7 @@ func TestARangeIsThatPartOfAStableSort(t *testing.T) {
 		if reverse {
 			slices.Reverse(want)
 		}
-		got := sortedRange(rows, func(n int) sortKey { return sortKey{number: float64(n % 5)} }, reverse, from, to)
+		got := sortedRange(rows, func(n int) sortKey { return sortKey{number: float64(n % 5)} }, nil, reverse, from, to)
 		if !slices.Equal(got, want[from:to]) {
 			t.Fatalf("got %v, want %v", got, want[from:to])
 		}

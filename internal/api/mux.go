@@ -44,10 +44,10 @@ func newMux(routes []route) mux {
 	return m
 }
 
-// find returns a request's route and the values of its parameters. If there is
+// find returns the route of a path under base, and its parameters. If there is
 // no route, allowed has the methods that the path does take.
-func (m mux) find(r *http.Request) (found *route, parameters map[string]string, allowed []string) {
-	segments := segmentsOf(r.URL)
+func (m mux) find(r *http.Request, base string) (found *route, parameters map[string]string, allowed []string) {
+	segments := segmentsOf(r.URL, base)
 	for _, entry := range m {
 		parameters, ok := entry.match(segments)
 		switch {
@@ -63,14 +63,14 @@ func (m mux) find(r *http.Request) (found *route, parameters map[string]string, 
 }
 
 // segmentsOf splits a path before it decodes it, since %2F is part of a name.
-func segmentsOf(u *url.URL) []string {
+func segmentsOf(u *url.URL, base string) []string {
 	// EscapedPath alone would turn %2F into a slash if the client also sent a
 	// character unescaped that it should have escaped, as curl does.
 	path := u.RawPath
 	if path == "" {
 		path = u.EscapedPath()
 	}
-	path, ok := strings.CutPrefix(path, prefix)
+	path, ok := strings.CutPrefix(path, base)
 	if !ok {
 		return nil
 	}

@@ -39,41 +39,48 @@ func sortKeyOf(v reflect.Value) sortKey {
 	return key
 }
 
-// ranked is a row's key and its place in the default order, which settles ties.
+// ranked is a row's key and its index.
 type ranked struct {
 	sortKey
 	index int
 }
 
-func compareRanked(a, b ranked) int {
-	if a.number != b.number {
-		return cmp.Compare(a.number, b.number)
-	}
-	if order := strings.Compare(a.text, b.text); order != 0 {
-		return order
-	}
-	return a.index - b.index
-}
-
-// sortedRange returns the rows at [from, to) of the order that key gives, or
-// of their own if it is nil. It sorts only those, so a page costs linear time.
-func sortedRange[R any](rows []R, key func(R) sortKey, reverse bool, from, to int) []R {
+// sortedRange returns the rows at [from, to) when they are sorted by key, then
+// by order, then as they are; either function may be nil. It sorts only those
+// rows, so a page costs linear time.
+func sortedRange[R any](rows []R, key func(R) sortKey, order func(a, b R) int, reverse bool, from, to int) []R {
 	if reverse {
 		from, to = len(rows)-to, len(rows)-from
 	}
-	chosen := slices.Clone(rows[from:to])
-	if key != nil {
-		ranks := make([]ranked, len(rows))
-		for i, row := range rows {
-			ranks[i] = ranked{key(row), i}
-		}
-		gatherLeast(ranks, to)
-		gatherLeast(ranks[:to], from)
-		slices.SortFunc(ranks[from:to], compareRanked)
-		for i := range chosen {
-			chosen[i] = rows[ranks[from+i].index]
+	ranks := make([]ranked, len(rows))
+	for i := range rows {
+		if ranks[i].index = i; key != nil {
+			ranks[i].sortKey = key(rows[i])
 		}
 	}
+	compare := func(a, b ranked) int {
+		if a.number != b.number {
+			return cmp.Compare(a.number, b.number)
+		}
+		result := strings.Compare(a.text, b.text)
+		if result == 0 && order != nil {
+			result = order(rows[a.index], rows[b.index])
+		}
+		if result == 0 {
+			return a.index - b.index
+		}
+		return result
+	}
+	// The end that is nearer to an end of the list leaves less for the second pass.
+	if from < len(rows)-to {
+		gatherLeast(ranks, to, compare)
+		gatherLeast(ranks[:to], from, compare)
+	} else {
+		gatherLeast(ranks, from, compare)
+		gatherLeast(ranks[from:], to-from, compare)
+	}
+	slices.SortFunc(ranks[from:to], compare)
+	chosen := each(ranks[from:to], func(r ranked) R { return rows[r.index] })
 	if reverse {
 		slices.Reverse(chosen)
 	}
@@ -82,13 +89,13 @@ func sortedRange[R any](rows []R, key func(R) sortKey, reverse bool, from, to in
 
 // gatherLeast moves the n least ranks to the front, by quickselect. No two
 // ranks are equal and pivots are random, so no input is slow.
-func gatherLeast(ranks []ranked, n int) {
+func gatherLeast(ranks []ranked, n int, compare func(a, b ranked) int) {
 	for 0 < n && n < len(ranks) {
-		last, chosen := len(ranks)-1, rand.IntN(len(ranks))
+		last, chosen := len(ranks)-1, pivotFor(ranks, n, compare)
 		ranks[chosen], ranks[last] = ranks[last], ranks[chosen]
 		less := 0
 		for i := range last {
-			if compareRanked(ranks[i], ranks[last]) < 0 {
+			if compare(ranks[i], ranks[last]) < 0 {
 				ranks[i], ranks[less] = ranks[less], ranks[i]
 				less++
 			}
@@ -100,4 +107,22 @@ func gatherLeast(ranks []ranked, n int) {
 			ranks, n = ranks[less+1:], n-less-1
 		}
 	}
+}
+
+// pivotFor aims, with a sample, just to the middle's side of the nth rank. The
+// first or the last page then takes little more than one pass.
+func pivotFor(ranks []ranked, n int, compare func(a, b ranked) int) int {
+	const size, margin = 64, 3
+	if len(ranks) < 16*size {
+		return rand.IntN(len(ranks))
+	}
+	var sample [size]int
+	for i := range sample {
+		sample[i] = rand.IntN(len(ranks))
+	}
+	slices.SortFunc(sample[:], func(a, b int) int { return compare(ranks[a], ranks[b]) })
+	if at := n * size / len(ranks); at >= size/2 {
+		return sample[at-margin]
+	}
+	return sample[n*size/len(ranks)+margin]
 }

@@ -29,13 +29,16 @@ func TestDefinitionsRebuildABroker(t *testing.T) {
 	s := startProcess(t)
 	s.addUser("management")
 	s.want(204, "POST /definitions/$v", vhostDefinitions)
+	s.want(204, "POST /vhosts/$v/deletion/protection")
 	exported := s.want(200, "GET /definitions?download=rabbit.json")
+	s.want(204, "DELETE /vhosts/$v/deletion/protection")
 	equal(t, "disposition", exported.header.Get("Content-Disposition"), "attachment; filename=rabbit.json")
 	s.want(204, "DELETE /vhosts/$v")
 	s.want(204, "DELETE /users/$u")
 
 	s.want(204, "POST /definitions", "\uFEFF"+exported.body)
 	s.as(s.ownUser, testPassword).publish("e", "a.b", "routed")
+	s.want(412, "DELETE /vhosts/$v")
 }
 
 func TestDefinitionsComeAsAFormsFile(t *testing.T) {

@@ -69,7 +69,7 @@ func (s site) url() string {
 	if harness.External() {
 		return os.Getenv("KANCIL_TEST_HTTP_URL")
 	}
-	return "http://" // + s.broker.HTTPAddr
+	return "http://" + s.broker.HTTPAddr
 }
 
 func (s site) as(user, password string) site {

@@ -89,7 +89,7 @@ func TestRedriveTakesAReasonACountAndADestination(t *testing.T) {
 	s.wantDrained("a", "b1")
 	s.wantDrained("dead", "a1", "never died", "a2")
 
-	s.want(404, "POST "+redrive, `{"destination":"missing"}`)
+	s.want(400, "POST "+redrive, `{"destination":"missing"}`)
 	s.want(400, "POST "+redrive, `{"count":-1}`)
 	s.want(400, "POST "+redrive, `{"rate":-1}`)
 	s.want(404, "POST /queues/$v/missing/redrive")

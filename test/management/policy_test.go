@@ -25,7 +25,6 @@ func TestPoliciesAreSetListedAndDeleted(t *testing.T) {
 		s.want(404, "DELETE "+path)
 		s.want(404, "GET "+path)
 	}
-	s.want(400, "PUT /operator-policies/$v/p", `{"pattern":"","definition":{"dead-letter-exchange":"e"}}`)
 }
 
 func TestTheHighestPolicyAppliesToALiveQueueUnderTheOperatorsCap(t *testing.T) {
@@ -96,6 +95,25 @@ func TestParametersAreSetListedAndDeleted(t *testing.T) {
 	s.want(204, "DELETE /global-parameters/$v")
 	s.want(404, "GET /global-parameters/$v")
 	s.want(404, "DELETE /global-parameters/$v")
+}
+
+func TestLimitsAndOperatorPoliciesAreParametersToo(t *testing.T) {
+	s := start(t)
+	const limits, policy = "/parameters/vhost-limits/$v/limits", "/parameters/operator_policy/$v/cap"
+	s.want(201, "PUT "+limits, `{"value":{"max-queues":1,"max-connections":2}}`)
+	s.want(400, "PUT "+limits, `{"value":{"max-queues":5,"nonsense":2}}`)
+	s.shows("/vhost-limits/$v", `[{"value":{"max-queues":1,"max-connections":2}}]`)
+	s.want(204, "PUT "+limits, `{"value":{"max-queues":3}}`)
+	s.shows("/vhost-limits/$v", `[{"value":{"max-queues":3,"max-connections":null}}]`)
+	s.want(204, "DELETE "+limits)
+	s.shows("/vhost-limits/$v", `[]`)
+
+	const rule = `{"pattern":"^q","apply-to":"queues","priority":1,"definition":{"max-length":2}}`
+	s.want(201, "PUT "+policy, `{"value":`+rule+`}`)
+	s.shows("/operator-policies/$v/cap", rule)
+	s.shows(policy, `{"value":`+rule+`}`)
+	s.want(204, "DELETE "+policy)
+	s.shows("/operator-policies/$v", `[]`)
 }
 
 func TestAPolicymakerCannotLiftAnOperatorsLimitsAsParameters(t *testing.T) {

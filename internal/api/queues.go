@@ -1,0 +1,307 @@
+package api
+
+import (
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/kancilmq/kancil/internal/amqpjson"
+	"github.com/kancilmq/kancil/internal/broker"
+	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/settings"
+	"github.com/kancilmq/kancil/internal/shard"
+	"github.com/kancilmq/kancil/internal/stats"
+	"github.com/kancilmq/kancil/internal/wire"
+)
+
+type queue struct {
+	Name       string         `json:"name"`
+	VHost      string         `json:"vhost"`
+	Node       string         `json:"node"`
+	Type       settings.Label `json:"type" enum:"classic,quorum,stream"`
+	State      string         `json:"state" enum:"running,paused"`
+	Durable    bool           `json:"durable"`
+	AutoDelete bool           `json:"auto_delete"`
+	Exclusive  bool           `json:"exclusive"`
+	Arguments  amqpjson.Table `json:"arguments"`
+	appliedPolicies
+	PolicyDefinition amqpjson.Table `json:"effective_policy_definition"`
+
+	Consumers   int     `json:"consumers"`
+	Utilisation float64 `json:"consumer_utilisation" doc:"The recent share of time in which a consumer could have taken a message at once."`
+	Capacity    float64 `json:"consumer_capacity" doc:"The same as consumer_utilisation."`
+	lengths
+	Letters      int      `json:"messages_dlx" doc:"Dead letters that are on their way to other queues."`
+	Bytes        int64    `json:"message_bytes"`
+	ReadyBytes   int64    `json:"message_bytes_ready"`
+	UnackedBytes int64    `json:"message_bytes_unacknowledged"`
+	OldestAge    *float64 `json:"oldest_message_age,omitempty" doc:"Seconds since the oldest message came."`
+
+	Stats  *queueStats `json:"message_stats,omitempty" doc:"Absent until something has happened."`
+	Events queueEvents `json:"events,omitzero" doc:"What has befallen messages since the broker started. Zeros are left out."`
+}
+
+type appliedPolicies struct {
+	Policy         string `json:"policy,omitempty"`
+	OperatorPolicy string `json:"operator_policy,omitempty"`
+}
+
+func namesOf(p catalog.Policies) (names appliedPolicies) {
+	if p.Ordinary != nil {
+		names.Policy = p.Ordinary.Name
+	}
+	if p.Operator != nil {
+		names.OperatorPolicy = p.Operator.Name
+	}
+	return names
+}
+
+type queueStats struct {
+	Publish     int64   `json:"publish" doc:"Messages that came in, dead letters included."`
+	PublishRate details `json:"publish_details"`
+	deliveryStats
+}
+
+type queueEvents struct {
+	Duplicates       uint64 `json:"duplicates_dropped,omitempty"`
+	Poison           uint64 `json:"delivery_limit_dropped,omitempty" doc:"Past the limit, with no dead-letter exchange."`
+	Timeouts         uint64 `json:"consumer_timeouts,omitempty"`
+	Unreadable       uint64 `json:"unreadable,omitempty"`
+	DeadRejected     uint64 `json:"dead_lettered_rejected,omitempty"`
+	DeadExpired      uint64 `json:"dead_lettered_expired,omitempty"`
+	DeadOverflowed   uint64 `json:"dead_lettered_maxlen,omitempty"`
+	DeadPoisoned     uint64 `json:"dead_lettered_delivery_limit,omitempty"`
+	LetterUnroutable uint64 `json:"letters_unroutable,omitempty" doc:"Dead or delayed messages dropped because they reached no queue."`
+	LetterRefused    uint64 `json:"letters_refused,omitempty" doc:"Dropped because a full queue refused them."`
+	LetterCycled     uint64 `json:"letters_cycled,omitempty" doc:"Dropped for a queue in which they had already died."`
+	LetterKept       uint64 `json:"letters_kept,omitempty" doc:"Kept to be tried again."`
+}
+
+func eventsOf(view broker.QueueView) queueEvents {
+	n := view.Events()
+	return queueEvents{
+		n[broker.Duplicate], n[broker.Poison], n[broker.Timeout], n[broker.Unreadable],
+		n[broker.DeadRejected], n[broker.DeadExpired], n[broker.DeadOverflowed], n[broker.DeadPoisoned],
+		n[broker.LetterUnroutable], n[broker.LetterRefused], n[broker.LetterCycled], n[broker.LetterKept],
+	}
+}
+
+func stateOf(q *catalog.Queue) string {
+	if q.Paused() {
+		return "paused"
+	}
+	return "running"
+}
+
+func (c *call) queueItem(q *catalog.Queue) queue {
+	policies := q.Policies()
+	item := queue{
+		Name: q.Name, VHost: q.VHost().Name(), Node: c.options.Node, Type: q.Label(), State: stateOf(q),
+		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Owner != 0, Arguments: amqpjson.Table(q.Arguments),
+		appliedPolicies: namesOf(policies), PolicyDefinition: amqpjson.Table(policies.Definition()),
+	}
+	if _, stated := q.Arguments.Get(settings.QueueType); !stated { // RabbitMQ 4 always spells it out
+		item.Arguments = amqpjson.Table(slices.Clip(q.Arguments).Append(settings.QueueType, wire.String(string(item.Type))))
+	}
+	view, exists := c.broker.View(q)
+	if !exists {
+		return item // it was deleted a moment ago, so it holds nothing
+	}
+	d, meter := view.Detail(), readings{view.Meter().Read()}
+	item.Consumers, item.Utilisation, item.Capacity = d.Consumers, d.Utilisation, d.Utilisation
+	item.Letters, item.Bytes, item.ReadyBytes, item.UnackedBytes = d.Letters, d.Bytes, d.ReadyBytes, d.UnackedBytes
+	item.lengths, item.Events = meter.lengths(c.history), eventsOf(view)
+	if d.Oldest != 0 {
+		item.OldestAge = new(max(0, float64(time.Now().UnixMilli()-d.Oldest)/1000))
+	}
+	if meter.count(stats.Enqueue, stats.GetEmpty)+meter.count(allDeliveries...) > 0 {
+		item.Stats = &queueStats{deliveryStats: meter.deliveryStats(c.history)}
+		item.Stats.Publish, item.Stats.PublishRate = meter.figure(c.history.messages, stats.Enqueue)
+	}
+	return item
+}
+
+// A queueRow repeats what the default order needs, to spare sorting a pointer.
+type queueRow struct {
+	vhost int // its place among the vhosts
+	name  string
+	*catalog.Queue
+}
+
+func (c *call) listQueues() (l listing[queueRow, queue], err error) {
+	vhosts, err := c.vhosts()
+	if err != nil {
+		return l, err
+	}
+	count := 0
+	for _, v := range vhosts {
+		count += v.QueueCount()
+	}
+	l.rows = make([]queueRow, 0, count)
+	for i, v := range vhosts {
+		for q := range v.Queues() {
+			l.rows = append(l.rows, queueRow{i, q.Name, q})
+		}
+	}
+	l.order = func(a, b queueRow) int {
+		if a.vhost != b.vhost {
+			return a.vhost - b.vhost
+		}
+		return strings.Compare(a.name, b.name)
+	}
+	l.name = func(r queueRow) string { return r.name }
+	l.item = func(r queueRow) queue { return c.queueItem(r.Queue) }
+	l.key = c.queueKey
+	return l, nil
+}
+
+var (
+	queueTexts = map[string]func(queueRow) string{
+		"name":   func(r queueRow) string { return r.name },
+		"vhost":  func(r queueRow) string { return r.VHost().Name() },
+		"type":   func(r queueRow) string { return string(r.Label()) },
+		"state":  func(r queueRow) string { return stateOf(r.Queue) },
+		"policy": func(r queueRow) string { return namesOf(r.Policies()).Policy },
+	}
+	queueCounts = map[string]func(shard.Status) int{
+		"messages":                func(s shard.Status) int { return s.Ready + s.Unacked + s.Waiting },
+		"messages_ready":          func(s shard.Status) int { return s.Ready },
+		"messages_unacknowledged": func(s shard.Status) int { return s.Unacked },
+		"messages_delayed":        func(s shard.Status) int { return s.Waiting },
+		"consumers":               func(s shard.Status) int { return s.Consumers },
+	}
+	queueRates = map[string][]stats.Figure{
+		"messages_details.rate":                  allMessages,
+		"messages_ready_details.rate":            {stats.Ready},
+		"message_stats.publish_details.rate":     {stats.Enqueue},
+		"message_stats.deliver_get_details.rate": allDeliveries,
+		"message_stats.redeliver_details.rate":   {stats.Redeliver},
+		"message_stats.ack_details.rate":         {stats.Ack},
+	}
+)
+
+// queueKey knows the fields by which a console sorts.
+func (c *call) queueKey(field string) func(queueRow) sortKey {
+	var number func(broker.QueueView) float64
+	switch text, count, figures := queueTexts[field], queueCounts[field], queueRates[field]; {
+	case text != nil:
+		return func(r queueRow) sortKey { return sortKey{text: text(r)} }
+	case count != nil:
+		number = func(v broker.QueueView) float64 { return float64(count(v.Status())) }
+	case figures != nil:
+		number = func(v broker.QueueView) float64 { return readings{v.Meter().Read()}.rate(figures...) }
+	default:
+		return nil
+	}
+	return func(r queueRow) sortKey {
+		if view, exists := c.broker.View(r.Queue); exists {
+			return sortKey{number: number(view)}
+		}
+		return sortKey{}
+	}
+}
+
+type queueDetail struct {
+	queue
+	ConsumerDetails   []consumer       `json:"consumer_details"`
+	ExclusiveConsumer *string          `json:"exclusive_consumer_tag"`
+	Owner             *connectionBrief `json:"owner_pid_details,omitempty" doc:"The connection that an exclusive queue belongs to."`
+}
+
+// queue returns the one in the path.
+func (c *call) queue() (*catalog.Queue, error) {
+	v, err := c.vhost()
+	if err != nil {
+		return nil, err
+	}
+	if q := v.Find(c.path["queue"]); q != nil {
+		return q, nil
+	}
+	return nil, errNotFound
+}
+
+func (c *call) showQueue() (detail queueDetail, err error) {
+	q, err := c.queue()
+	if err != nil {
+		return detail, err
+	}
+	view, exists := c.broker.View(q)
+	if !exists {
+		return detail, errNotFound
+	}
+	detail = queueDetail{queue: c.queueItem(q), ConsumerDetails: each(view.Consumers(), c.consumerItem)}
+	for _, consumer := range detail.ConsumerDetails {
+		if consumer.Exclusive {
+			detail.ExclusiveConsumer = &consumer.Tag
+		}
+	}
+	if owner := view.Owner(); owner != nil && owner.Client() != nil {
+		detail.Owner = new(briefOf(owner.Client().Describe()))
+	}
+	return detail, nil
+}
+
+type queueDeclaration struct {
+	Durable    looseBool      `json:"durable"`
+	AutoDelete looseBool      `json:"auto_delete"`
+	Arguments  amqpjson.Table `json:"arguments"`
+}
+
+// checkNewName refuses a name that a JSON list could not show, and one that
+// would ask for a generated name.
+func checkNewName(name string) error {
+	if !utf8.ValidString(name) || name != "" && catalog.CleanName(name) == "" {
+		return badRequest("a name must be UTF-8, and more than line breaks")
+	}
+	return nil
+}
+
+func (c *call) putQueue(d queueDeclaration) (created bool, err error) {
+	spec := catalog.QueueSpec{Name: c.path["queue"], Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete), Arguments: wire.Table(d.Arguments)}
+	if err := checkNewName(spec.Name); err != nil {
+		return false, err
+	}
+	err = c.inSession(func(s *broker.Session) error {
+		status, err := s.DeclareQueue(spec, false)
+		created = status.Created
+		return err
+	})
+	return created, err
+}
+
+var (
+	ifUnused = queryParameter{"if-unused", "boolean", "Refuses if it has consumers, or bindings from it."}
+	ifEmpty  = queryParameter{"if-empty", "boolean", "Refuses if it has messages."}
+)
+
+func (c *call) asks(p queryParameter) bool { return c.query.Get(p.name) == "true" }
+
+// onQueue works on the path's queue. Unlike AMQP, the API fails on a missing one.
+func (c *call) onQueue(work func(s *broker.Session, name string) error) error {
+	q, err := c.queue()
+	if err != nil {
+		return err
+	}
+	return c.inSession(func(s *broker.Session) error { return work(s, q.Name) })
+}
+
+func (c *call) deleteQueue() error {
+	return c.onQueue(func(s *broker.Session, name string) error {
+		_, err := s.DeleteQueue(name, c.asks(ifUnused), c.asks(ifEmpty))
+		return err
+	})
+}
+
+func (c *call) purgeQueue() error {
+	return c.onQueue(func(s *broker.Session, name string) error {
+		_, err := s.PurgeQueue(name)
+		return err
+	})
+}
+
+func setPaused(paused bool) func(*call) error {
+	return func(c *call) error {
+		return c.onQueue(func(s *broker.Session, name string) error { return s.SetPaused(name, paused) })
+	}
+}
