@@ -13,6 +13,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
@@ -190,6 +191,23 @@ func TestListingKeepsToItsShareOnlyWhileTheBrokerIsBusy(t *testing.T) {
 		cancel()
 		if _, err := p.begin(gone); !errors.Is(err, context.Canceled) {
 			t.Errorf("a request whose client has gone got %v", err)
+		}
+	})
+}
+
+func FuzzTextIsRecognisedHoweverItIsCut(f *testing.F) {
+	f.Add([]byte("é€😀"), uint8(0))
+	f.Add([]byte("a\xf0\x9f\x98"), uint8(1))
+	f.Add([]byte("\xe2\xe2\x82\xac"), uint8(2))
+	f.Fuzz(func(t *testing.T, body []byte, size uint8) {
+		var check textCheck
+		accepted := true
+		for piece := range slices.Chunk(body, int(size)+1) {
+			_, err := check.Write(piece)
+			accepted = accepted && err == nil
+		}
+		if got := accepted && len(check.pending) == 0; got != utf8.Valid(body) {
+			t.Fatalf("%q in pieces of %d: text is %v", body, size+1, got)
 		}
 	})
 }

@@ -218,7 +218,7 @@ func TestEveryRouteAdmitsOnlyItsTags(t *testing.T) {
 				}
 				// Monitors watch these in every vhost. RabbitMQ shows others an empty list of consumers.
 				watched := route == "GET /consumers/{vhost}" || route == "GET /vhost-limits/{vhost}"
-				if strings.Contains(route, "{vhost}") && tag != "administrator" && !(watched && harness.External()) {
+				if strings.Contains(route, "{vhost}") && tag != "administrator" && (!watched || !harness.External()) {
 					if got, want := admitted(s, route, "$v-foreign"), watched && tag == "monitoring"; got != want {
 						t.Errorf("%s with no permission in the vhost: admitted is %v, want %v", route, got, want)
 					}

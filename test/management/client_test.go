@@ -16,7 +16,7 @@ import (
 // A client is an AMQP connection with one channel, in confirm mode.
 type client struct {
 	*amqp.Channel
-	t          *testing.T
+	t          testing.TB
 	connection *amqp.Connection
 	closed     chan *amqp.Error // of the channel, so of the connection too
 }
@@ -93,14 +93,14 @@ func (c *client) wantClosed(code int, text string) {
 	wantRefusal(c.t, receive(c.t, c.closed), code, text)
 }
 
-func wantRefusal(t *testing.T, err error, code int, text string) {
+func wantRefusal(t testing.TB, err error, code int, text string) {
 	t.Helper()
 	if refusal, ok := errors.AsType[*amqp.Error](err); !ok || refusal == nil || refusal.Code != code || !strings.Contains(refusal.Reason, text) {
 		t.Fatalf("got %v, want code %d with %q", err, code, text)
 	}
 }
 
-func receive[T any](t *testing.T, from <-chan T) (value T) {
+func receive[T any](t testing.TB, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:

@@ -107,6 +107,28 @@ func TestMessagesAreCountedWhereTheyPass(t *testing.T) {
 	s.comesToShow("/channels/"+escape(c.name()+" (1)"), `{"message_stats":{"publish":4,"confirm":4,`+consumed+`}}`)
 }
 
+func TestUtilisationFallsWhileMessagesWaitForAConsumer(t *testing.T) {
+	s := start(t)
+	s.want(201, "PUT /queues/$v/q", `{"arguments":{"x-single-active-consumer":true}}`)
+	s.shows("/queues/$v/q", `{"consumer_utilisation":0}`)
+	c := s.connect()
+	must(t, c.Qos(1, 0, false))
+	c.consume("q")
+	_, err := c.Consume("q", "the-understudy", false, false, false, false, nil)
+	must(t, err)
+	s.shows("/consumers/$v?sort=consumer_tag", `[{"active":true,"activity_status":"single_active"},{"active":false,"activity_status":"waiting"}]`)
+	c.publish("", "q", "held", "waits")
+	harness.Eventually(t, func() error {
+		q := decode[struct {
+			Utilisation float64 `json:"consumer_utilisation"`
+		}](s.want(200, "GET /queues/$v/q"))
+		if q.Utilisation <= 0 || q.Utilisation > 0.9 {
+			return fmt.Errorf("the utilisation is %v", q.Utilisation)
+		}
+		return nil
+	})
+}
+
 func TestRatesAndHistoryFollowTraffic(t *testing.T) {
 	s := start(t)
 	s.want(201, "PUT /queues/$v/q")

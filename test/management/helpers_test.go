@@ -30,11 +30,13 @@ const (
 // A site is the API as one user sees it. In its requests, bodies and expected
 // answers, $v is the test's own vhost and $u is a name for the test's own user.
 type site struct {
-	t              *testing.T
+	t              testing.TB
 	broker         *harness.Broker
 	vhost, ownUser string
 	user, password string // no login if user is empty
 	header         http.Header
+	prefix         string            // of the paths
+	transport      http.RoundTripper // nil for TCP
 }
 
 // start makes the test parallel, and gives it a vhost in which guest may do everything.
@@ -58,7 +60,7 @@ func startKancil(t *testing.T, difference string) site {
 	return start(t)
 }
 
-func siteOf(t *testing.T, b *harness.Broker) site {
+func siteOf(t testing.TB, b *harness.Broker) site {
 	t.Helper()
 	s := site{t: t, broker: b, vhost: harness.Name("v"), ownUser: harness.Name("u"), user: "guest", password: "guest"}
 	s.want(201, "PUT /vhosts/$v")
@@ -113,7 +115,7 @@ type response struct {
 func (s site) do(request string, body ...string) response {
 	s.t.Helper()
 	method, path, _ := strings.Cut(s.expand(request), " ")
-	r, err := http.NewRequestWithContext(s.t.Context(), method, s.url()+"/api"+path, strings.NewReader(s.expand(strings.Join(body, ""))))
+	r, err := http.NewRequestWithContext(s.t.Context(), method, s.url()+s.prefix+"/api"+path, strings.NewReader(s.expand(strings.Join(body, ""))))
 	must(s.t, err)
 	r.Header.Set("Content-Type", "application/json")
 	maps.Copy(r.Header, s.header)
@@ -123,7 +125,7 @@ func (s site) do(request string, body ...string) response {
 	if s.user != "" {
 		r.SetBasicAuth(s.user, s.password)
 	}
-	answer, err := (&http.Client{Timeout: harness.Patience}).Do(r)
+	answer, err := (&http.Client{Timeout: harness.Patience, Transport: s.transport}).Do(r)
 	must(s.t, err)
 	defer answer.Body.Close()
 	data, err := io.ReadAll(answer.Body)
@@ -238,7 +240,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
+func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Fatalf("%s:\n got %+v\nwant %+v", what, got, want)

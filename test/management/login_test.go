@@ -1,8 +1,14 @@
 package management
 
 import (
+	"context"
+	"net"
+	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/kancilmq/kancil/internal/control"
+	"github.com/kancilmq/kancil/test/internal/harness"
 )
 
 func TestABadLoginIsRefused(t *testing.T) {
@@ -50,4 +56,38 @@ func TestResponsesAreJSONThatIsNotKept(t *testing.T) {
 		got := [...]string{r.header.Get("Content-Type"), r.header.Get("X-Content-Type-Options"), r.header.Get("Cache-Control")}
 		equal(t, r.request, got, [...]string{"application/json", "nosniff", "no-store"})
 	}
+}
+
+// owner returns the API as the control socket serves it, with no login.
+func (s site) owner() site {
+	s.prefix, s.transport = "", &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return control.Dial(ctx, s.broker.DataDir)
+	}}
+	return s.as("", "")
+}
+
+func TestTheOwnersSocketNeedsNoLoginButChecksOneThatIsGiven(t *testing.T) {
+	s := startProcess(t)
+	owner := s.owner()
+	owner.want(204, "DELETE /users/guest")
+	owner.want(201, "PUT /queues/$v/q")
+	owner.publish("amq.default", "q", "from the owner")
+	owner.want(201, "PUT /vhosts/$v-new")
+	owner.shows("/permissions", "[]")
+
+	user := owner.addUser("management")
+	user.shows("/whoami", `{"name":"$u"}`)
+	user.want(401, "GET /users")
+	user.as(s.ownUser, "wrong").want(401, "GET /whoami")
+	owner.withHeader("Authorization", "Bearer token").want(401, "GET /whoami")
+}
+
+func TestAPathPrefixAndHeadersAreHonoured(t *testing.T) {
+	t.Parallel()
+	b := harness.StartProcess(t, "management.path_prefix = /mq", "management.hsts.policy = max-age=60")
+	s := site{t: t, broker: b, user: "guest", password: "guest"}
+	s.want(404, "GET /whoami")
+	s.prefix = "/mq"
+	equal(t, "header", s.want(200, "GET /exchanges/%2F/amq.topic").header.Get("Strict-Transport-Security"), "max-age=60")
+	s.owner().want(200, "GET /whoami")
 }

@@ -58,10 +58,10 @@ func TestGetTakesOrReturnsMessages(t *testing.T) {
 func TestALargeBodyPassesThroughTheAPI(t *testing.T) {
 	s := start(t)
 	s.want(201, "PUT /queues/$v/q")
-	body := strings.Repeat("0123456789abcdef", 3<<16)
+	body := strings.Repeat("é€\"\\\n\t😀abcd", 3<<16) // 17 bytes, so that pieces end inside characters
 	s.publish("amq.default", "q", body)
-	s.want(200, "POST /queues/$v/q/get", `{"count":1,"ackmode":"ack_requeue_true","encoding":"auto","truncate":4}`).
-		holds(`[{"payload":"0123","payload_bytes":3145728}]`)
+	s.want(200, "POST /queues/$v/q/get", `{"count":1,"ackmode":"ack_requeue_true","encoding":"auto","truncate":5}`).
+		holds(`[{"payload":"é€","payload_bytes":3342336}]`)
 	got := decode[[]struct{ Payload string }](s.want(200, "POST /queues/$v/q/get", take(1, "ack_requeue_false")))
 	equal(t, "the body is whole", len(got) == 1 && got[0].Payload == body, true)
 }

@@ -3,6 +3,7 @@ package management
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -31,6 +32,41 @@ func TestPeekChangesNothing(t *testing.T) {
 
 	must(t, held.Ack(false))
 	s.want(200, "POST /queues/$v/q/get", take(9, "ack_requeue_false")).holds(`[{"payload":"second","redelivered":false},{"redelivered":false}]`)
+}
+
+func TestWaitingMessagesAreCountedAndShownWithTheirTime(t *testing.T) {
+	s := startKancil(t, ownEndpoint)
+	s.want(201, "PUT /queues/$v/q", `{"arguments":{"x-delayed-retry-min":3600000}}`)
+	s.publish("amq.default", "q", "later")
+	s.want(200, "POST /queues/$v/q/get", take(1, "reject_requeue_true"))
+	s.shows("/queues/$v/q", `{"messages_ready":1,"messages_delayed":0}`) // a look is not a failure
+	must(t, receive(t, s.connect().consume("q")).Reject(true))
+	s.comesToShow("/queues/$v/q", `{"messages":1,"messages_ready":0,"messages_delayed":1}`)
+	peeked := decode[[]struct {
+		State string
+		DueAt time.Time `json:"due_at"`
+	}](s.want(200, "GET /queues/$v/q/messages"))
+	equal(t, "state", peeked[0].State, "waiting")
+	equal(t, "wait", time.Until(peeked[0].DueAt).Round(10*time.Minute), time.Hour)
+
+	s.want(201, "PUT /exchanges/$v/e", `{"type":"x-delayed-message","arguments":{"x-delayed-type":"fanout"}}`)
+	s.want(200, "POST /exchanges/$v/e/publish", `{"routing_key":"","payload":"held","payload_encoding":"string","properties":{"headers":{"x-delay":3600000}}}`)
+	s.shows("/exchanges/$v/e", `{"messages_delayed":1}`)
+	s.shows("/queues/$v/amq.delayed.e/messages", `[{"state":"waiting","payload":"held"}]`)
+	s.shows("/queues/$v", `[{"name":"q"}]`)
+}
+
+func TestAMessageRejectedOverHTTPIsDeadLetteredAndCanBeRedriven(t *testing.T) {
+	s := startKancil(t, ownEndpoint)
+	s.want(201, "PUT /queues/$v/dead")
+	s.want(201, "PUT /queues/$v/q", `{"arguments":{"x-dead-letter-exchange":"","x-dead-letter-routing-key":"dead"}}`)
+	s.publish("amq.default", "q", "again")
+	s.want(200, "POST /queues/$v/q/get", take(1, "reject_requeue_false"))
+	s.comesToShow("/queues/$v/dead/messages", `[{"properties":{"headers":{"x-death":[{"queue":"q","reason":"rejected"}]}}}]`)
+	s.comesToShow("/queues/$v/q", `{"messages":0,"messages_dlx":0,"events":{"dead_lettered_rejected":1}}`)
+	s.want(202, "POST "+redrive)
+	s.comesToShow(redrive, `{"state":"finished","moved":1}`)
+	s.wantDrained("q", "again")
 }
 
 func TestAPausedQueueTakesMessagesButDeliversNone(t *testing.T) {
