@@ -40,6 +40,7 @@ type Broker struct {
 
 	passwords   *password.Verifier
 	connections connections
+	roster      roster
 	alarm       alarm
 	sampler     *stats.Sampler
 	syncs       stats.Histogram

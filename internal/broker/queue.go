@@ -21,6 +21,7 @@ type queue struct {
 	definition *catalog.Queue
 	broker     *Broker
 	declared   atomic.Bool // Queue is set
+	place      int         // in the roster
 	meter      stats.Meter
 	events     atomic.Pointer[events]
 	owner      atomic.Pointer[Session]
@@ -55,10 +56,11 @@ func (o *observer) QueueAdded(definition *catalog.Queue) {
 	}
 	q.Queue = o.shard.Declare(shard.QueueID(definition.ID()), options, rules)
 	q.declared.Store(true)
-	o.queues.Store(definition.ID(), q)
 	if !definition.Hidden() {
+		o.roster.add(q)
 		o.connections.count(&o.connections.churn.QueuesCreated)
 	}
+	o.queues.Store(definition.ID(), q)
 }
 
 func (o *observer) QueueChanged(definition *catalog.Queue) {
@@ -125,6 +127,7 @@ func (b *Broker) finishDeletion(definition *catalog.Queue) error {
 func (q *queue) forget() {
 	if _, found := q.broker.queues.LoadAndDelete(q.definition.ID()); found {
 		if q.Forget(); !q.definition.Hidden() {
+			q.broker.roster.remove(q)
 			q.broker.connections.count(&q.broker.connections.churn.QueuesDeleted)
 		}
 	}
