@@ -124,3 +124,12 @@ func (m *Meter) read(collect bool) Reading {
 	}
 	return reading
 }
+
+// Still reports whether every rate of a meter that is no parent is zero. It may
+// miss some that are, and costs much less than Read.
+func (m *Meter) Still(now time.Time) bool {
+	m.sampler.mu.Lock()
+	defer m.sampler.mu.Unlock()
+	r := m.record
+	return !m.touched.Load() && (r == nil || !r.changed && r.samples[len(r.samples)-1].at <= now.UnixMilli()-rateMillis)
+}
