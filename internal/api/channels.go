@@ -137,11 +137,9 @@ func (c *call) consumerItem(info broker.ConsumerInfo) consumer {
 	return item
 }
 
-func (c *call) consumersIn(v *catalog.VHost) (all []broker.ConsumerInfo) {
-	for q := range v.Queues() {
-		if view, exists := c.broker.View(q); exists {
-			all = append(all, view.Consumers()...)
-		}
+func (c *call) consumersIn(vhosts ...*catalog.VHost) (all []broker.ConsumerInfo) {
+	for _, q := range c.queuesIn(vhosts...) {
+		all = append(all, q.Consumers()...)
 	}
 	return all
 }
@@ -155,9 +153,7 @@ func (c *call) listConsumers() (l listing[broker.ConsumerInfo, consumer], err er
 	if err != nil {
 		return l, err
 	}
-	for _, v := range vhosts {
-		l.rows = append(l.rows, keep(c.consumersIn(v), func(info broker.ConsumerInfo) bool { return c.mayWatch(info.Session) })...)
-	}
+	l.rows = keep(c.consumersIn(vhosts...), func(info broker.ConsumerInfo) bool { return c.mayWatch(info.Session) })
 	l.order, l.name, l.item = compareConsumers, func(info broker.ConsumerInfo) string { return info.Tag }, c.consumerItem
 	return l, nil
 }

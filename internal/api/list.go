@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"reflect"
 	"regexp"
+	"regexp/syntax"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -79,19 +81,42 @@ func parseListQuery(values url.Values) (q listQuery, err error) {
 		return q, &failure{http.StatusBadRequest, "invalid_pagination_parameters",
 			fmt.Sprintf("page must be at least 1, and page_size from 1 to %d", pageSizeMax)}
 	}
-	switch name := values.Get("name"); {
-	case name == "":
-	case values.Get("use_regex") == "true":
-		pattern, err := regexp.Compile("(?i)" + name)
-		if err != nil {
-			return q, badRequest("name: %v", err)
-		}
-		q.matches = pattern.MatchString
-	default:
-		name = strings.ToLower(name)
-		q.matches = func(text string) bool { return strings.Contains(strings.ToLower(text), name) }
+	if name := values.Get("name"); name != "" {
+		q.matches, err = nameFilter(name, values.Get("use_regex") == "true")
 	}
-	return q, nil
+	return q, err
+}
+
+// nameFilter ignores case.
+func nameFilter(name string, isRegexp bool) (func(string) bool, error) {
+	holding := func(part string) func(string) bool {
+		part = strings.ToLower(part)
+		return func(text string) bool { return strings.Contains(strings.ToLower(text), part) }
+	}
+	if !isRegexp {
+		return holding(name), nil
+	}
+	pattern, err := regexp.Compile("(?i)" + name)
+	if err != nil {
+		return nil, badRequest("name: %v", err)
+	}
+	// Package regexp skips ahead to a literal only when case counts, and is ten
+	// times slower than this test, which most names fail.
+	var literals []func(string) bool
+	if parsed, err := syntax.Parse(name, syntax.Perl); err == nil {
+		parts := []*syntax.Regexp{parsed}
+		if parsed.Op == syntax.OpConcat {
+			parts = parsed.Sub
+		}
+		for _, part := range parts {
+			if part.Op == syntax.OpLiteral {
+				literals = append(literals, holding(string(part.Rune)))
+			}
+		}
+	}
+	return func(text string) bool {
+		return !slices.ContainsFunc(literals, func(holds func(string) bool) bool { return !holds(text) }) && pattern.MatchString(text)
+	}, nil
 }
 
 func intParameter(values url.Values, name string, fallback int) (int, error) {

@@ -112,15 +112,17 @@ func TestListsFilterSortAndProject(t *testing.T) {
 	})
 	const one = `{"page":1,"page_size":100,"page_count":1,"item_count":1,"filtered_count":1,"total_count":3,"items":`
 	for query, want := range map[string]string{
-		"columns=name&sort_reverse=true":                `[{"name":"cat"},{"name":"bee"},{"name":"Ant"}]`,
-		"columns=name&sort=part.a":                      `[{"name":"bee"},{"name":"cat"},{"name":"Ant"}]`,
-		"columns=arguments.max&sort=arguments.max":      `[{"arguments":{}},{"arguments":{"max":9}},{"arguments":{"max":10}}]`,
-		"columns=part.b,nothing&sort=nothing":           `[{"part":{"b":1}},{},{"part":{"b":5}}]`,
-		"columns=part.b,part,part.a&page=1&name=aN":     one + `[{"part":{"a":2,"b":1}}]}`,
-		"columns=parts.b&page=1&name=^a&use_regex=true": one + `[{"parts":[{"b":2}]}]}`,
-		"columns=name&page=2&page_size=2":               `{"page":2,"page_size":2,"page_count":2,"item_count":1,"filtered_count":3,"total_count":3,"items":[{"name":"cat"}]}`,
-		"page=9223372036854775807":                      "there is no page 9223372036854775807: 3 items fill 1 pages of 100",
-		"columns=" + strings.Repeat("a.", columnsMax):   "columns has more than 200 names",
+		"columns=name&sort_reverse=true":                           `[{"name":"cat"},{"name":"bee"},{"name":"Ant"}]`,
+		"columns=name&sort=part.a":                                 `[{"name":"bee"},{"name":"cat"},{"name":"Ant"}]`,
+		"columns=arguments.max&sort=arguments.max":                 `[{"arguments":{}},{"arguments":{"max":9}},{"arguments":{"max":10}}]`,
+		"columns=part.b,nothing&sort=nothing":                      `[{"part":{"b":1}},{},{"part":{"b":5}}]`,
+		"columns=part.b,part,part.a&page=1&name=aN":                one + `[{"part":{"a":2,"b":1}}]}`,
+		"columns=parts.b&page=1&name=^a&use_regex=true":            one + `[{"parts":[{"b":2}]}]}`,
+		"columns=name&page=2&page_size=2":                          `{"page":2,"page_size":2,"page_count":2,"item_count":1,"filtered_count":3,"total_count":3,"items":[{"name":"cat"}]}`,
+		"columns=parts.b&page=1&name=x|A(?:N|z)T?$&use_regex=true": one + `[{"parts":[{"b":2}]}]}`,
+		"columns=parts.b&page=1&name=A.z*T&use_regex=true":         one + `[{"parts":[{"b":2}]}]}`,
+		"page=9223372036854775807":                                 "there is no page 9223372036854775807: 3 items fill 1 pages of 100",
+		"columns=" + strings.Repeat("a.", columnsMax):              "columns has more than 200 names",
 	} {
 		if got := serve(e, query, ""); got != want {
 			t.Errorf("%.60s:\n got %s\nwant %s", query, got, want)

@@ -2,7 +2,6 @@ package api
 
 import (
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -10,7 +9,6 @@ import (
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/settings"
-	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wire"
 )
@@ -94,7 +92,8 @@ func stateOf(q *catalog.Queue) string {
 	return "running"
 }
 
-func (c *call) queueItem(q *catalog.Queue) queue {
+func (c *call) queueItem(view broker.QueueView) queue {
+	q := view.Definition()
 	policies := q.Policies()
 	item := queue{
 		Name: q.Name, VHost: q.VHost().Name(), Node: c.options.Node, Type: q.Label(), State: stateOf(q),
@@ -103,10 +102,6 @@ func (c *call) queueItem(q *catalog.Queue) queue {
 	}
 	if _, stated := q.Arguments.Get(settings.QueueType); !stated { // RabbitMQ 4 always spells it out
 		item.Arguments = amqpjson.Table(slices.Clip(q.Arguments).Append(settings.QueueType, wire.String(string(item.Type))))
-	}
-	view, exists := c.broker.View(q)
-	if !exists {
-		return item // it was deleted a moment ago, so it holds nothing
 	}
 	d, meter := view.Detail(), readings{view.Meter().Read()}
 	item.Consumers, item.Utilisation, item.Capacity = d.Consumers, d.Utilisation, d.Utilisation
@@ -120,86 +115,6 @@ func (c *call) queueItem(q *catalog.Queue) queue {
 		item.Stats.Publish, item.Stats.PublishRate = meter.figure(c.history.messages, stats.Enqueue)
 	}
 	return item
-}
-
-// A queueRow repeats what the default order needs, to spare sorting a pointer.
-type queueRow struct {
-	vhost int // its place among the vhosts
-	name  string
-	*catalog.Queue
-}
-
-func (c *call) listQueues() (l listing[queueRow, queue], err error) {
-	vhosts, err := c.vhosts()
-	if err != nil {
-		return l, err
-	}
-	count := 0
-	for _, v := range vhosts {
-		count += v.QueueCount()
-	}
-	l.rows = make([]queueRow, 0, count)
-	for i, v := range vhosts {
-		for q := range v.Queues() {
-			l.rows = append(l.rows, queueRow{i, q.Name, q})
-		}
-	}
-	l.order = func(a, b queueRow) int {
-		if a.vhost != b.vhost {
-			return a.vhost - b.vhost
-		}
-		return strings.Compare(a.name, b.name)
-	}
-	l.name = func(r queueRow) string { return r.name }
-	l.item = func(r queueRow) queue { return c.queueItem(r.Queue) }
-	l.key = c.queueKey
-	return l, nil
-}
-
-var (
-	queueTexts = map[string]func(queueRow) string{
-		"name":   func(r queueRow) string { return r.name },
-		"vhost":  func(r queueRow) string { return r.VHost().Name() },
-		"type":   func(r queueRow) string { return string(r.Label()) },
-		"state":  func(r queueRow) string { return stateOf(r.Queue) },
-		"policy": func(r queueRow) string { return namesOf(r.Policies()).Policy },
-	}
-	queueCounts = map[string]func(shard.Status) int{
-		"messages":                func(s shard.Status) int { return s.Ready + s.Unacked + s.Waiting },
-		"messages_ready":          func(s shard.Status) int { return s.Ready },
-		"messages_unacknowledged": func(s shard.Status) int { return s.Unacked },
-		"messages_delayed":        func(s shard.Status) int { return s.Waiting },
-		"consumers":               func(s shard.Status) int { return s.Consumers },
-	}
-	queueRates = map[string][]stats.Figure{
-		"messages_details.rate":                  allMessages,
-		"messages_ready_details.rate":            {stats.Ready},
-		"message_stats.publish_details.rate":     {stats.Enqueue},
-		"message_stats.deliver_get_details.rate": allDeliveries,
-		"message_stats.redeliver_details.rate":   {stats.Redeliver},
-		"message_stats.ack_details.rate":         {stats.Ack},
-	}
-)
-
-// queueKey knows the fields by which a console sorts.
-func (c *call) queueKey(field string) func(queueRow) sortKey {
-	var number func(broker.QueueView) float64
-	switch text, count, figures := queueTexts[field], queueCounts[field], queueRates[field]; {
-	case text != nil:
-		return func(r queueRow) sortKey { return sortKey{text: text(r)} }
-	case count != nil:
-		number = func(v broker.QueueView) float64 { return float64(count(v.Status())) }
-	case figures != nil:
-		number = func(v broker.QueueView) float64 { return readings{v.Meter().Read()}.rate(figures...) }
-	default:
-		return nil
-	}
-	return func(r queueRow) sortKey {
-		if view, exists := c.broker.View(r.Queue); exists {
-			return sortKey{number: number(view)}
-		}
-		return sortKey{}
-	}
 }
 
 type queueDetail struct {
@@ -230,7 +145,7 @@ func (c *call) showQueue() (detail queueDetail, err error) {
 	if !exists {
 		return detail, errNotFound
 	}
-	detail = queueDetail{queue: c.queueItem(q), ConsumerDetails: each(view.Consumers(), c.consumerItem)}
+	detail = queueDetail{queue: c.queueItem(view), ConsumerDetails: each(view.Consumers(), c.consumerItem)}
 	for _, consumer := range detail.ConsumerDetails {
 		if consumer.Exclusive {
 			detail.ExclusiveConsumer = &consumer.Tag

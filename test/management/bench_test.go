@@ -16,6 +16,10 @@ func BenchmarkListing(b *testing.B) {
 		queues[i] = fmt.Sprintf(`{"name":"orders.customer.%d","durable":true}`, i)
 	}
 	s.want(204, "POST /definitions/$v", `{"queues":[`+strings.Join(queues, ",")+`]}`)
+	if !harness.External() { // recovered queues lie in memory in no helpful order
+		s.broker.Terminate()
+		s.broker.Restart()
+	}
 	for _, c := range []struct{ name, query string }{
 		{"first page", "page=1"},
 		{"middle page", "page=500"},

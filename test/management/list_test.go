@@ -1,6 +1,10 @@
 package management
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/kancilmq/kancil/test/internal/harness"
+)
 
 func TestListsArePagedFilteredAndSorted(t *testing.T) {
 	s := start(t)
@@ -18,6 +22,12 @@ func TestListsArePagedFilteredAndSorted(t *testing.T) {
 	s.shows("/queues/$v?page=1&page_size=1&sort=name&sort_reverse=true", `{"items":[{"name":"delta"}]}`)
 	s.shows("/queues/$v?page=1&page_size=2&sort=messages&sort_reverse=true", `{"items":[{"name":"charlie","messages":2},{"name":"alpha","messages":1}]}`)
 	s.shows("/queues/$v?page=1&page_size=1&sort=message_stats.publish&sort_reverse=true", `{"items":[{"name":"charlie"}]}`)
+
+	c := s.connect()
+	harness.Eventually(t, func() error {
+		c.publish("", "bravo", "keeps", "coming", "in")
+		return s.do("GET /queues/$v?page=1&page_size=1&sort=message_stats.publish_details.rate&sort_reverse=true").compare(`{"items":[{"name":"bravo"}]}`)
+	})
 
 	s.want(400, "GET /queues/$v?page=4&page_size=2").holds(`{"error":"page_out_of_range"}`)
 	s.want(400, "GET /queues/$v?page=0").holds(`{"error":"invalid_pagination_parameters"}`)
