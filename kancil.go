@@ -61,7 +61,7 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 	s.stopAsked, askStop = context.WithCancel(context.Background())
 	messaging := amqp.NewServer(b, amqpOptions(&cfg, logger))
 	management := api.New(b, api.Options{
-		Logger: logger, Version: Version(), Listeners: s.listeners.describe(), Shutdown: askStop,
+		Logger: logger, Node: nodeName(), Version: Version(), Listeners: s.listeners.describe(), Shutdown: askStop,
 		PathPrefix: cfg.HTTPPathPrefix, Headers: cfg.HTTPHeaders, DataDir: cfg.DataDir, MemoryBytes: cfg.MemoryBytes,
 		DiskFreeLimit: cfg.DiskFreeLimitBytes, MaxMessageBytes: cfg.MaxMessageBytes, DescriptorsMax: descriptorsMax(),
 	})
