@@ -16,14 +16,30 @@ import (
 // binaryPrefix marks a JSON string that stands for bytes which are not UTF-8.
 const binaryPrefix = "Not UTF-8, base64 is: "
 
-// appendText appends data as a JSON string. Text that happens to start with
-// binaryPrefix is encoded too, or it would be read back as something else.
-func appendText(dst, data []byte) []byte {
-	text := string(data)
-	if !utf8.ValidString(text) || strings.HasPrefix(text, binaryPrefix) {
-		text = binaryPrefix + base64.StdEncoding.EncodeToString(data)
+// Text is a name or a key, which in AMQP may be any bytes.
+type Text string
+
+// MarshalJSON writes a string that loses none of the bytes.
+func (t Text) MarshalJSON() ([]byte, error) { return appendText(nil, []byte(t)), nil }
+
+// UnmarshalText is given the contents of a JSON string.
+func (t *Text) UnmarshalText(text []byte) error {
+	*t = Text(parseText(string(text)))
+	return nil
+}
+
+// UTF8 returns a name as valid text that no other name gives. One that happens to
+// start with binaryPrefix is encoded too, or it would be read back as something else.
+func UTF8(name string) string {
+	if !utf8.ValidString(name) || strings.HasPrefix(name, binaryPrefix) {
+		return binaryPrefix + base64.StdEncoding.EncodeToString([]byte(name))
 	}
-	quoted, _ := json.Marshal(text) // cannot fail for a string
+	return name
+}
+
+// appendText appends data as a JSON string.
+func appendText(dst, data []byte) []byte {
+	quoted, _ := json.Marshal(UTF8(string(data))) // cannot fail for a string
 	return append(dst, quoted...)
 }
 
