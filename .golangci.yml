@@ -76,6 +76,6 @@ linters:
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}
         leaves:
-          files: ["!$test", "**/internal/{config,flush,keyindex,memory,password,stats,vfs,wire}/**"]
+          files: ["!$test", "**/internal/{config,flush,keyindex,memory,pace,password,stats,vfs,wire}/**"]
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}

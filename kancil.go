@@ -7,7 +7,6 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -18,7 +17,6 @@ import (
 	"github.com/kancilmq/kancil/internal/config"
 	"github.com/kancilmq/kancil/internal/control"
 	"github.com/kancilmq/kancil/internal/metrics"
-	"github.com/kancilmq/kancil/internal/pace"
 	"github.com/kancilmq/kancil/internal/settings"
 )
 
@@ -66,9 +64,12 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 		DiskFreeLimit: cfg.DiskFreeLimitBytes, MaxMessageBytes: cfg.MaxMessageBytes, DescriptorsMax: descriptorsMax(),
 	})
 	scrapes := metrics.New(b, metrics.Options{
-		Node: nodeName(), Version: Version(), PerObject: cfg.MetricsPerObject, Pacer: pace.New(func() bool { return true }, runtime.GOMAXPROCS(0)),
+		Node: nodeName(), Version: Version(), PerObject: cfg.MetricsPerObject, Pacer: management.Pacer(),
 		MemoryBytes: cfg.MemoryBytes, DiskFreeLimit: cfg.DiskFreeLimitBytes,
 	})
+	if cfg.MetricsAuth {
+		scrapes = management.ForMonitors(scrapes)
+	}
 	servers := &web{logger: logger}
 	servers.serve(socket, management.OwnerHandler())
 	for _, l := range s.listeners {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/pace"
 	"github.com/kancilmq/kancil/internal/stats"
 )
 
@@ -58,7 +59,7 @@ type Server struct {
 	mux         mux
 	origins     http.CrossOriginProtection
 	description func() (json.RawMessage, error)
-	pacer       pacer
+	pacer       *pace.Pacer
 	largeBodies chan struct{} // holds a token for each that is in memory
 }
 
@@ -73,32 +74,52 @@ func New(b *broker.Broker, options Options) *Server {
 		description: sync.OnceValues(func() (json.RawMessage, error) { return describe(routes, options.Version) }),
 		largeBodies: make(chan struct{}, largeBodiesMax),
 	}
-	s.pacer.processors = runtime.GOMAXPROCS(0)
-	s.pacer.busy = func() bool {
+	s.pacer = pace.New(func() bool {
 		return readings{s.catalog.Meter.ReadSum()}.rate(stats.Publish, stats.Deliver, stats.DeliverNoAck) >= busyRate
-	}
+	}, runtime.GOMAXPROCS(0))
 	return s
 }
 
+// Pacer returns the pacer of lists, whose share other work on all objects is to come out of.
+func (s *Server) Pacer() *pace.Pacer { return s.pacer }
+
 // Handler serves clients that must log in.
 func (s *Server) Handler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, false) })
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.serve(w, r, func(c *call) error { return c.dispatch(false) })
+	})
 }
 
 // OwnerHandler serves the socket that only the broker's owner can open. A
 // request with no login may do everything there, and paths have no prefix.
 func (s *Server) OwnerHandler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, true) })
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.serve(w, r, func(c *call) error { return c.dispatch(true) })
+	})
 }
 
-func (s *Server) serve(w http.ResponseWriter, r *http.Request, fromOwner bool) {
+// ForMonitors keeps another handler to the users who may see the whole node.
+func (s *Server) ForMonitors(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.serve(w, r, func(c *call) error {
+			c.route = &route{pattern: "metrics", access: monitors}
+			err := c.admit(false)
+			if err == nil {
+				next.ServeHTTP(w, r)
+			}
+			return err
+		})
+	})
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, answer func(*call) error) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	for name, value := range s.options.Headers {
 		w.Header().Set(name, value)
 	}
 	c := &call{Server: s, request: r, response: w, query: r.URL.Query()}
-	err := c.dispatch(fromOwner)
+	err := answer(c)
 	if err == nil {
 		return
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kancilmq/kancil/internal/pace"
 )
 
 const (
@@ -142,11 +144,11 @@ func list[R, T any](get func(*call) (listing[R, T], error)) endpoint {
 			if err != nil {
 				return err
 			}
-			work, err := c.pacer.begin(c.request.Context())
+			work, err := c.pacer.Begin(c.request.Context())
 			if err != nil {
 				return err
 			}
-			defer work.end()
+			defer work.End()
 			l, err := get(c)
 			if err != nil {
 				return err
@@ -203,7 +205,7 @@ func (l listing[R, T]) sortKey(field string) func(R) sortKey {
 }
 
 // write streams the items, so that a long list never lies whole in memory.
-func (l listing[R, T]) write(c *call, work *stint, rows []R, counts *pageCounts, wanted columns) error {
+func (l listing[R, T]) write(c *call, work *pace.Stint, rows []R, counts *pageCounts, wanted columns) error {
 	e := newEncoder()
 	send := func() error { return e.sendTo(c) }
 	closing := "]"
@@ -220,7 +222,7 @@ func (l listing[R, T]) write(c *call, work *stint, rows []R, counts *pageCounts,
 			e.WriteByte(',')
 		}
 		if e.Len() >= streamBytes {
-			if err := work.pause(send); err != nil {
+			if err := work.Pause(send); err != nil {
 				return err
 			}
 		}
@@ -228,6 +230,6 @@ func (l listing[R, T]) write(c *call, work *stint, rows []R, counts *pageCounts,
 		e.encode(reflect.ValueOf(&item).Elem(), wanted)
 	}
 	e.WriteString(closing)
-	work.end()
+	work.End()
 	return send()
 }

@@ -2,8 +2,6 @@ package api
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -11,11 +9,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"github.com/kancilmq/kancil/internal/pace"
 
 	"github.com/kancilmq/kancil/internal/amqpjson"
 	"github.com/kancilmq/kancil/internal/wire"
@@ -57,7 +55,7 @@ func TestPathsAreSplitBeforeTheyAreDecoded(t *testing.T) {
 func serve(e endpoint, query, body string) string {
 	recorder := httptest.NewRecorder()
 	request := httptest.NewRequest(http.MethodPost, "/?"+query, strings.NewReader(body))
-	s := &Server{pacer: pacer{busy: func() bool { return false }, processors: 1}}
+	s := &Server{pacer: pace.New(func() bool { return false }, 1)}
 	if err := e.serve(&call{Server: s, request: request, response: recorder, query: request.URL.Query()}); err != nil {
 		return failureOf(err).Reason
 	}
@@ -159,40 +157,6 @@ func TestARangeIsThatPartOfAStableSort(t *testing.T) {
 		got := sortedRange(rows, func(n int) sortKey { return sortKey{number: float64(n % 5)} }, nil, reverse, from, to)
 		if !slices.Equal(got, want[from:to]) {
 			t.Fatalf("got %v, want %v", got, want[from:to])
-		}
-	})
-}
-
-func TestListingKeepsToItsShareOnlyWhileTheBrokerIsBusy(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		busy := false
-		p := &pacer{busy: func() bool { return busy }, processors: 2}
-		timeFor := func(work time.Duration) time.Duration {
-			start := time.Now()
-			for range work / time.Millisecond {
-				s, err := p.begin(t.Context())
-				if err != nil {
-					t.Fatal(err)
-				}
-				time.Sleep(time.Millisecond)
-				s.end()
-			}
-			return time.Since(start)
-		}
-		if took := timeFor(time.Second); took != time.Second {
-			t.Errorf("a second of work took %v on an idle broker", took)
-		}
-		busy = true
-		if took := timeFor(listingBurst); took != listingBurst {
-			t.Errorf("the first %v of work took %v", listingBurst, took)
-		}
-		if took := timeFor(time.Second); took < 19*time.Second || took > 20*time.Second {
-			t.Errorf("a second of work took %v, want about 20 s on two processors", took)
-		}
-		gone, cancel := context.WithCancel(t.Context())
-		cancel()
-		if _, err := p.begin(gone); !errors.Is(err, context.Canceled) {
-			t.Errorf("a request whose client has gone got %v", err)
 		}
 	})
 }

@@ -59,6 +59,7 @@ type churn struct {
 	ChannelsClosed    int64 `json:"channel_closed"`
 	QueuesCreated     int64 `json:"queue_created"`
 	QueuesDeleted     int64 `json:"queue_deleted"`
+	QueuesDeclared    int64 `json:"queue_declared"`
 }
 
 type listener struct {
