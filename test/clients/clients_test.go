@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/kancilmq/kancil/test/internal/harness"
+	"github.com/kancilmq/kancil/test/internal/pki"
 )
 
 const (
@@ -37,12 +38,16 @@ func require(t *testing.T, install, dir string, command ...string) {
 // run gives a program a broker of its own, and returns what the program printed.
 func run(t *testing.T, dir string, command ...string) string {
 	t.Helper()
-	broker := harness.Start(t)
+	return runWith(t, []string{"AMQP_URL=" + harness.Start(t).URI() + "%2F"}, dir, command...)
+}
+
+func runWith(t *testing.T, environment []string, dir string, command ...string) string {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), programTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "AMQP_URL="+broker.URI()+"%2F", "PYTHONDONTWRITEBYTECODE=1")
+	cmd.Env = append(append(os.Environ(), environment...), "PYTHONDONTWRITEBYTECODE=1")
 	cmd.WaitDelay = harness.Patience
 	output, err := cmd.CombinedOutput()
 	if err != nil {
@@ -61,6 +66,16 @@ func TestAmqplibWorksUnchanged(t *testing.T) {
 func TestPikaWorksUnchanged(t *testing.T) {
 	require(t, "apt-get install python3-pika", "python", python, "-c", "import pika")
 	run(t, "python", python, "-m", "unittest", "-v", "test_pika")
+}
+
+func TestPikaWorksOverTLS(t *testing.T) {
+	require(t, "apt-get install python3-pika", "python", python, "-c", "import pika")
+	ca := pki.NewAuthority(t)
+	broker := harness.StartProcess(t, "listeners.ssl.default = 127.0.0.1:0", "ssl_options.certfile = "+ca.WriteFile("server.pem", "server"),
+		"ssl_options.cacertfile = "+ca.RootFile(), "ssl_options.verify = verify_peer",
+		"auth_mechanisms.1 = EXTERNAL", "auth_mechanisms.2 = PLAIN", "ssl_cert_login_from = common_name")
+	runWith(t, []string{"AMQPS_ADDR=" + broker.TLSAddr, "CA_FILE=" + ca.RootFile(), "CLIENT_FILE=" + ca.WriteFile("client.pem", "guest")},
+		"python", python, "-m", "unittest", "-v", "test_pika_tls")
 }
 
 func TestCeleryWorksUnchanged(t *testing.T) {
