@@ -15,19 +15,17 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/kancilmq/kancil/test/internal/expect"
 	"github.com/kancilmq/kancil/test/internal/harness"
 )
 
 const (
-	// short is a time that a test can afford to wait for.
-	short = 200 * time.Millisecond
+	short = expect.Short
 	// long is a time that no test sees the end of.
 	long = time.Hour
 
@@ -85,25 +83,27 @@ func eachStop(t *testing.T, test func(t *testing.T, c *client)) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	must          = expect.Must
+	notBefore     = expect.NotBefore
+	receiveBodies = expect.Bodies
+	wantSilence   = expect.Silence
+	wantRefusal   = expect.Refusal
+)
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s:\n got %+v\nwant %+v", what, got, want)
-	}
+	expect.Equal(t, what, got, want)
 }
 
 func equalSlices[T comparable](t testing.TB, what string, got, want []T) {
 	t.Helper()
-	if !slices.Equal(got, want) {
-		t.Fatalf("%s:\n got %#v\nwant %#v", what, got, want)
-	}
+	expect.EqualSlices(t, what, got, want)
+}
+
+func receive[T any](t testing.TB, from <-chan T) T {
+	t.Helper()
+	return expect.Receive(t, from)
 }
 
 // equalTables compares the types of the values too.
@@ -122,51 +122,6 @@ func wantHeaders(t testing.TB, d amqp.Delivery, want amqp.Table) {
 		got[name] = d.Headers[name]
 	}
 	equalTables(t, fmt.Sprintf("headers of %q", d.Body), got, want)
-}
-
-// notBefore fails unless wait has passed since a moment taken before its cause.
-func notBefore(t testing.TB, what string, since time.Time, wait time.Duration) {
-	t.Helper()
-	const clockGrain = time.Millisecond
-	if passed := time.Since(since); passed < wait-clockGrain {
-		t.Fatalf("%s came after %v, want at least %v", what, passed, wait)
-	}
-}
-
-// receive waits for the next value.
-func receive[T any](t testing.TB, from <-chan T) T {
-	t.Helper()
-	var value T
-	var ok bool
-	select {
-	case value, ok = <-from:
-		if !ok {
-			t.Fatalf("the client library closed the stream of %T", value)
-		}
-	case <-time.After(harness.Patience):
-		t.Fatalf("no %T arrived within %v", value, harness.Patience)
-	}
-	return value
-}
-
-// receiveBodies checks the next deliveries and returns the last of them.
-func receiveBodies(t testing.TB, from <-chan amqp.Delivery, want ...string) (last amqp.Delivery) {
-	t.Helper()
-	for _, body := range want {
-		last = receive(t, from)
-		equal(t, "delivered body", string(last.Body), body)
-	}
-	return last
-}
-
-// wantSilence watches a consumer for a short while.
-func wantSilence(t testing.TB, from <-chan amqp.Delivery) {
-	t.Helper()
-	select {
-	case d := <-from:
-		t.Fatalf("got %q, want no delivery", d.Body)
-	case <-time.After(short):
-	}
 }
 
 func merged(tables ...amqp.Table) amqp.Table {
@@ -512,15 +467,6 @@ func (c *client) waitGone(queue string) {
 		}
 		return nil
 	})
-}
-
-// wantRefusal checks the code of an error from the broker, and a part of its text.
-func wantRefusal(t testing.TB, err error, code int, part string) {
-	t.Helper()
-	refusal, ok := errors.AsType[*amqp.Error](err)
-	if !ok || refusal.Code != code || !strings.Contains(refusal.Reason, part) {
-		t.Errorf("got %v, want a %d that mentions %q", err, code, part)
-	}
 }
 
 // wantPublishRefused publishes on the client's channel, which must close with a 406.
