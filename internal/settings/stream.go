@@ -1,9 +1,7 @@
 package settings
 
 import (
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/kancilmq/kancil/internal/wire"
@@ -14,7 +12,7 @@ const (
 	StreamOffset = "x-stream-offset"
 	filterHeader = "x-stream-filter-value"
 	maxAge       = "x-max-age"
-	streamGroup  = "x-stream-group"
+	StreamGroup  = "x-stream-group"
 	tracking     = "x-stream-automatic-offset-tracking"
 )
 
@@ -46,18 +44,6 @@ func Unfit(label Label, arguments wire.Table) (name string) {
 	return ""
 }
 
-var ageUnits = map[byte]int64{'s': 1e3, 'm': 60e3, 'h': 3600e3, 'D': 86400e3, 'M': 30 * 86400e3, 'Y': 365 * 86400e3}
-
-// parseAge reads a number and a unit, such as 7D.
-func parseAge(text string) (millis int64, ok bool) {
-	if text == "" {
-		return 0, false
-	}
-	n, err := strconv.ParseUint(text[:len(text)-1], 10, 24)
-	millis = int64(n) * ageUnits[text[len(text)-1]]
-	return millis, err == nil && millis > 0
-}
-
 func age(into *int64, v wire.Value) string {
 	millis, ok := parseAge(string(v.Data))
 	switch {
@@ -68,45 +54,6 @@ func age(into *int64, v wire.Value) string {
 	}
 	*into = millis
 	return ""
-}
-
-// A Position is a place in a stream. The zero value is its end.
-type Position struct {
-	Kind  PositionKind
-	Value int64
-}
-
-// A PositionKind says what a position's value is.
-type PositionKind uint8
-
-// The kinds of position.
-const (
-	AtNext PositionKind = iota
-	AtLast
-	AtOffset
-	AtTime // Unix milliseconds
-	AtAge  // milliseconds
-)
-
-// PositionOf reads a value of x-stream-offset.
-func PositionOf(v wire.Value) (p Position, ok bool) {
-	if n, ok := v.Int(); ok {
-		return Position{AtOffset, max(n, 0)}, true
-	}
-	if seconds, ok := v.Timestamp(); ok {
-		return Position{AtTime, min(max(seconds, 0), math.MaxInt64/1000) * 1000}, true
-	}
-	switch text, _ := v.Bytes(); string(text) {
-	case "first":
-		return Position{Kind: AtOffset}, true
-	case "last":
-		return Position{Kind: AtLast}, true
-	case "next":
-		return Position{}, true
-	default:
-		millis, ok := parseAge(string(text))
-		return Position{AtAge, millis}, ok
-	}
 }
 
 // A Filter chooses messages by their x-stream-filter-value. The zero value takes all.
@@ -178,7 +125,7 @@ var readerKeys = []key[Reader]{
 		}
 		return ""
 	}},
-	{name: streamGroup, set: func(r *Reader, v wire.Value) string {
+	{name: StreamGroup, set: func(r *Reader, v wire.Value) string {
 		if reason := text(&r.Group, v); reason != "" || r.Group != "" {
 			return reason
 		}
