@@ -118,7 +118,7 @@ func (v *VHost) Partitions(name string) (streams []*Queue) {
 	v.catalog.mu.Lock()
 	defer v.catalog.mu.Unlock()
 	for _, b := range x.outgoing {
-		if q := b.Destination.queue; q != nil && q.Label() == settings.Stream {
+		if q := b.Destination.queue; q != nil && q.Label() == settings.Stream && route.IsPartition(b.Arguments) {
 			streams = append(streams, q)
 		}
 	}

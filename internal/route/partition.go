@@ -19,15 +19,25 @@ func IsSuperStream(kind string, arguments wire.Table) bool {
 	return is && kind == Direct
 }
 
-// partitioned is direct, except that a key that no binding has is hashed.
+const orderArgument = "x-stream-partition-order"
+
+// IsPartition reports whether a binding from a super stream leads to one of its
+// partitions. Any other only copies the messages with its key, and moves no key.
+func IsPartition(arguments wire.Table) bool {
+	_, is := arguments.Get(orderArgument)
+	return is
+}
+
+// partitioned is direct, except that a key that no partition has is hashed.
 type partitioned[D comparable] struct {
-	direct[D]
-	ordered []*Binding[D]
+	direct[D] // the partitions
+	ordered   []*Binding[D]
+	taps      direct[D] // the other bindings
 }
 
 func partitionOrder[D comparable](a, b *Binding[D]) int {
 	order := func(b *Binding[D]) int64 {
-		v, _ := b.Arguments.Get("x-stream-partition-order")
+		v, _ := b.Arguments.Get(orderArgument)
 		n, _ := v.Int()
 		return n
 	}
@@ -35,6 +45,9 @@ func partitionOrder[D comparable](a, b *Binding[D]) int {
 }
 
 func (r *partitioned[D]) Bind(b *Binding[D]) error {
+	if !IsPartition(b.Arguments) {
+		return r.taps.Bind(b)
+	}
 	i, _ := slices.BinarySearchFunc(r.ordered, b, partitionOrder)
 	r.ordered = slices.Insert(r.ordered, i, b)
 	return r.direct.Bind(b)
@@ -43,9 +56,11 @@ func (r *partitioned[D]) Bind(b *Binding[D]) error {
 func (r *partitioned[D]) Unbind(b *Binding[D]) {
 	r.ordered = slices.DeleteFunc(r.ordered, func(other *Binding[D]) bool { return other == b })
 	r.direct.Unbind(b)
+	r.taps.Unbind(b)
 }
 
 func (r *partitioned[D]) Route(m *Message, into []D) []D {
+	into = r.taps.Route(m, into)
 	if named := r.direct.Route(m, into); len(named) > len(into) || len(r.ordered) == 0 {
 		return named
 	}

@@ -79,7 +79,7 @@ func New[D comparable](kind string, arguments wire.Table) (Router[D], error) {
 	switch kind {
 	case Direct:
 		if IsSuperStream(kind, arguments) {
-			return &partitioned[D]{direct: direct[D]{}}, nil
+			return &partitioned[D]{direct: direct[D]{}, taps: direct[D]{}}, nil
 		}
 		return direct[D]{}, nil
 	case Fanout:
