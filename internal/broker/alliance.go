@@ -35,6 +35,17 @@ type departure struct {
 }
 
 func (s *Session) consumePartitions(partitions []*catalog.Queue, spec ConsumerSpec, options shard.ConsumerOptions) (*Subscription, error) {
+	var streams []*queue // all are found first, so that a refusal leaves no group behind
+	for _, partition := range partitions {
+		q, err := s.findQueue(catalog.Read, partition.Name)
+		if err != nil {
+			return nil, err
+		}
+		if !q.isStream {
+			return nil, partition.NotFound()
+		}
+		streams = append(streams, q)
+	}
 	sub := s.newSubscription(spec, options.Sink)
 	sub.alliance, sub.settled = &allianceKey{vhost: s.vhost, name: spec.Queue}, make(chan struct{})
 	defer close(sub.settled)
@@ -43,15 +54,8 @@ func (s *Session) consumePartitions(partitions []*catalog.Queue, spec ConsumerSp
 	}
 	sub.window.SetLimit(options.Prefetch)
 	options.Prefetch, options.Window = 0, &sub.window
-	for _, partition := range partitions {
-		q, err := s.findQueue(catalog.Read, partition.Name)
-		if err == nil && !q.isStream {
-			err = partition.NotFound()
-		}
-		if err == nil {
-			err = sub.attach(q, options)
-		}
-		if err != nil {
+	for _, q := range streams {
+		if err := sub.attach(q, options); err != nil {
 			sub.cancelParts(s.due)
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"log/slog"
+	"slices"
 
 	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/settings"
@@ -43,6 +44,9 @@ func (p *part) readStream(options shard.ConsumerOptions) error {
 			return err
 		}
 	}
+	if options.Exclusive && (reader.Rules.SingleActive || p.sub.Shared()) || stream.excludes(reader.Group, options.Exclusive) {
+		return stream.refusal(shard.ErrExclusiveUse)
+	}
 	arguments := append(wire.Table{}, spec.Arguments...)
 	if p.sub.Shared() {
 		p.sub.alliance.group = reader.Group
@@ -53,6 +57,17 @@ func (p *part) readStream(options shard.ConsumerOptions) error {
 	}
 	p.Consumer, err = p.queue.Consume(options)
 	return p.queue.refusal(err)
+}
+
+// excludes foresees that a group will refuse a member, before that member's rules
+// have become the group's.
+func (q *queue) excludes(group string, exclusive bool) bool {
+	definition := q.definition.FindGroup(group)
+	if definition == nil {
+		return false
+	}
+	g := q.broker.queue(definition)
+	return g != nil && slices.ContainsFunc(g.Consumers(), func(c shard.ConsumerStatus) bool { return exclusive || c.Exclusive })
 }
 
 // placeGroup makes a group if need be, and moves it, durably.
