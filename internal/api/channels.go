@@ -131,7 +131,7 @@ func (c *call) consumerItem(info broker.ConsumerInfo) consumer {
 	}
 	if info.Standing {
 		item.Activity = "waiting"
-	} else if q := s.VHost().Find(info.Queue); q != nil && q.Settings().SingleActive {
+	} else if info.Single {
 		item.Activity = "single_active"
 	}
 	return item

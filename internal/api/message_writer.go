@@ -29,6 +29,7 @@ type peekedMessage struct {
 	State       string    `json:"state" enum:"ready,unacknowledged,waiting"`
 	DueAt       time.Time `json:"due_at,omitzero" doc:"When a waiting message will be ready."`
 	PublishedAt time.Time `json:"published_at" doc:"When the broker got it."`
+	Offset      *uint64   `json:"offset,omitempty" doc:"Only in a stream."`
 	message
 }
 
@@ -55,7 +56,7 @@ func (w *messageWriter) writeTaken(m *broker.Shown) error {
 }
 
 func (w *messageWriter) writePeeked(m *broker.Shown) error {
-	item := peekedMessage{State: stateNames[m.State], DueAt: m.DueAt.UTC(), PublishedAt: m.PublishedAt.UTC()}
+	item := peekedMessage{State: stateNames[m.State], DueAt: m.DueAt.UTC(), PublishedAt: m.PublishedAt.UTC(), Offset: m.Offset}
 	return w.write(m, &item.message, reflect.ValueOf(&item))
 }
 

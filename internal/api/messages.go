@@ -9,6 +9,7 @@ import (
 
 	"github.com/kancilmq/kancil/internal/amqpjson"
 	"github.com/kancilmq/kancil/internal/broker"
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/wire"
 )
@@ -91,6 +92,8 @@ var peekMessages = endpoint{
 	response: reflect.TypeFor[[]peekedMessage](),
 	statuses: []int{http.StatusOK},
 	query: []queryParameter{
+		{"offset", "string", "Where to start in a stream: an offset, first, last, next, an age such as 1h, or an RFC 3339 time."},
+		{"time", "string", "In place of offset, an RFC 3339 time or an age."},
 		{"skip", "integer", "The messages to pass over."},
 		{"count", "integer", "The most to return: 10 unless given, and at most 1000."},
 		{"encoding", "string", "auto, which gives UTF-8 as a string, or base64."},
@@ -100,8 +103,9 @@ var peekMessages = endpoint{
 		skip, badSkip := intParameter(c.query, "skip", 0)
 		count, badCount := intParameter(c.query, "count", peekCountDefault)
 		truncate, badTruncate := intParameter(c.query, "truncate", math.MaxInt)
+		from, badFrom := c.peekStart()
 		encoding := c.query.Get("encoding")
-		switch err := errors.Join(badSkip, badCount, badTruncate); {
+		switch err := errors.Join(badSkip, badCount, badTruncate, badFrom); {
 		case err != nil:
 			return err
 		case min(skip, count, truncate) < 0 || count > peekCountMax:
@@ -110,6 +114,29 @@ var peekMessages = endpoint{
 			return badRequest("encoding: want auto or base64")
 		}
 		w := newMessageWriter(c, encoding, truncate)
-		return w.close(c.inSession(func(s *broker.Session) error { return s.Peek(c.path["queue"], skip, count, w.writePeeked) }))
+		return w.close(c.inSession(func(s *broker.Session) error {
+			if from != nil {
+				return s.PeekStream(c.path["queue"], *from, skip, count, w.writePeeked)
+			}
+			return s.Peek(c.path["queue"], skip, count, w.writePeeked)
+		}))
 	},
+}
+
+// peekStart returns the position in a stream that the query names, or nil.
+func (c *call) peekStart() (*settings.Position, error) {
+	name, parse := "offset", settings.ParsePosition
+	switch offset, time := c.query.Has("offset"), c.query.Has("time"); {
+	case offset && time:
+		return nil, badRequest("give either offset or time")
+	case time:
+		name, parse = "time", settings.ParseTime
+	case !offset:
+		return nil, nil
+	}
+	from, err := parse(c.query.Get(name))
+	if err != nil {
+		return nil, badRequest("%s: %v", name, err)
+	}
+	return &from, nil
 }

@@ -35,6 +35,8 @@ type queue struct {
 	ReadyBytes   int64    `json:"message_bytes_ready"`
 	UnackedBytes int64    `json:"message_bytes_unacknowledged"`
 	OldestAge    *float64 `json:"oldest_message_age,omitempty" doc:"Seconds since the oldest message came."`
+	FirstOffset  *uint64  `json:"first_offset,omitempty" doc:"Of a stream, that of its oldest message."`
+	NextOffset   *uint64  `json:"next_offset,omitempty" doc:"Of a stream, the one that its next message gets."`
 
 	Stats  *queueStats `json:"message_stats,omitempty" doc:"Absent until something has happened."`
 	Events queueEvents `json:"events,omitzero" doc:"What has befallen messages since the broker started. Zeros are left out."`
@@ -74,6 +76,8 @@ type queueEvents struct {
 	LetterRefused    uint64 `json:"letters_refused,omitempty" doc:"Dropped because a full queue refused them."`
 	LetterCycled     uint64 `json:"letters_cycled,omitempty" doc:"Dropped for a queue in which they had already died."`
 	LetterKept       uint64 `json:"letters_kept,omitempty" doc:"Kept to be tried again."`
+	LetterAbandoned  uint64 `json:"letters_abandoned,omitempty" doc:"Kept, and then dropped because their source was deleted."`
+	Missed           uint64 `json:"missed_by_retention,omitempty" doc:"Removed from a stream before a reader, or the group, settled them."`
 }
 
 func eventsOf(view broker.QueueView) queueEvents {
@@ -82,6 +86,7 @@ func eventsOf(view broker.QueueView) queueEvents {
 		n[broker.Duplicate], n[broker.Poison], n[broker.Timeout], n[broker.Unreadable],
 		n[broker.DeadRejected], n[broker.DeadExpired], n[broker.DeadOverflowed], n[broker.DeadPoisoned],
 		n[broker.LetterUnroutable], n[broker.LetterRefused], n[broker.LetterCycled], n[broker.LetterKept],
+		n[broker.Abandoned], n[broker.Gap],
 	}
 }
 
@@ -107,6 +112,10 @@ func (c *call) queueItem(view broker.QueueView) queue {
 	item.Consumers, item.Utilisation, item.Capacity = d.Consumers, d.Utilisation, d.Utilisation
 	item.Letters, item.Bytes, item.ReadyBytes, item.UnackedBytes = d.Letters, d.Bytes, d.ReadyBytes, d.UnackedBytes
 	item.lengths, item.Events = meter.lengths(c.history), eventsOf(view)
+	if item.Type == settings.Stream {
+		first, next := view.Offsets()
+		item.FirstOffset, item.NextOffset = &first, &next
+	}
 	if d.Oldest != 0 {
 		item.OldestAge = new(max(0, float64(time.Now().UnixMilli()-d.Oldest)/1000))
 	}
@@ -136,14 +145,22 @@ func (c *call) queue() (*catalog.Queue, error) {
 	return nil, errNotFound
 }
 
-func (c *call) showQueue() (detail queueDetail, err error) {
+func (c *call) queueView() (view broker.QueueView, err error) {
 	q, err := c.queue()
 	if err != nil {
-		return detail, err
+		return view, err
 	}
 	view, exists := c.broker.View(q)
 	if !exists {
-		return detail, errNotFound
+		return view, errNotFound
+	}
+	return view, nil
+}
+
+func (c *call) showQueue() (detail queueDetail, err error) {
+	view, err := c.queueView()
+	if err != nil {
+		return detail, err
 	}
 	detail = queueDetail{queue: c.queueItem(view), ConsumerDetails: each(view.Consumers(), c.consumerItem)}
 	for _, consumer := range detail.ConsumerDetails {

@@ -82,6 +82,9 @@ var routes = []route{
 	{"POST /queues/{vhost}/{queue}/redrive", managers, "Start to return dead letters to where they last died; 409 while a redrive runs", ask(http.StatusAccepted, (*call).startRedrive)},
 	{"GET /queues/{vhost}/{queue}/redrive", managers, "A queue's latest redrive", show((*call).showRedrive)},
 	{"DELETE /queues/{vhost}/{queue}/redrive", managers, "Stop a redrive", act(noContent, (*call).stopRedrive)},
+	{"GET /queues/{vhost}/{queue}/groups", managers, "List a stream's consumer groups", list((*call).listGroups)},
+	{"PUT /queues/{vhost}/{queue}/groups/{group}", managers, "Move a group, or make it; what its members hold is void", put((*call).putGroup)},
+	{"DELETE /queues/{vhost}/{queue}/groups/{group}", managers, "Delete a group, and cancel its members", act(noContent, (*call).deleteGroup)},
 
 	{"GET /bindings", managers, "List bindings", list((*call).listBindings)},
 	{"GET /bindings/{vhost}", managers, "List a vhost's bindings", list((*call).listBindings)},

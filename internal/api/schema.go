@@ -28,6 +28,7 @@ var ownSchemas = map[reflect.Type]schema{
 	reflect.TypeFor[amqpjson.Table]():      {Type: "object"},
 	reflect.TypeFor[amqpjson.Properties](): {Type: "object"},
 	reflect.TypeFor[json.RawMessage]():     {},
+	reflect.TypeFor[position]():            {OneOf: []*schema{{Type: "integer"}, {Type: "string"}}},
 	reflect.TypeFor[time.Time]():           {Type: "string", Format: "date-time"},
 	reflect.TypeFor[[]byte]():              {Type: "string", Format: "byte"},
 }

@@ -21,12 +21,13 @@ type Shown struct {
 	PublishedAt          time.Time
 	DueAt                time.Time // if it is waiting
 	Left                 int       // ready messages after it
+	Offset               *uint64   // nil unless it is in a stream
 
 	body  []byte
 	large *store.Body
 }
 
-func show(c *shard.Copy, left int, visit func(*Shown) error) error {
+func show(c *shard.Copy, left int, inStream bool, visit func(*Shown) error) error {
 	m := Shown{BodySize: c.Message.BodySize(), Redelivered: c.Redelivered, State: c.State, Left: left, large: c.Large,
 		PublishedAt: time.UnixMilli(c.Message.PublishedMillis())}
 	if m.Exchange, m.RoutingKey, m.Properties, m.body = c.Message.Parts(); c.Deliveries > 0 {
@@ -34,6 +35,9 @@ func show(c *shard.Copy, left int, visit func(*Shown) error) error {
 	}
 	if c.State == shard.Waiting {
 		m.DueAt = time.UnixMilli(c.Message.Extra().At)
+	}
+	if inStream {
+		m.Offset = new(uint64(c.Seq))
 	}
 	return visit(&m)
 }
@@ -94,7 +98,7 @@ func (s *Session) showAll(q *queue, browser *shard.Browser, count int, visit fun
 		}
 		for i := range copies {
 			if err == nil {
-				err = show(&copies[i], ready, visit)
+				err = show(&copies[i], ready, q.isStream, visit)
 			}
 			copies[i].Release()
 		}
@@ -117,7 +121,7 @@ func (s *Session) Take(name string, count int, outcome shard.Outcome, visit func
 			held = append(held, shard.Settlement{From: from, Messages: store.Ranges{}.Add(e.Seq)})
 		})
 		if s.due.Run(); more {
-			err = show(&c, ready, visit)
+			err = show(&c, ready, false, visit)
 			c.Release()
 		}
 	}

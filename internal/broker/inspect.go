@@ -46,16 +46,17 @@ type ConsumerInfo struct {
 	Exclusive bool
 	Prefetch  int
 	Unacked   int
-	Standing  bool // by, on a queue with a single active consumer
+	Single    bool // its queue or its group has a single active consumer
+	Standing  bool // by, if so
 }
 
 // Consumers returns the queue's consumers.
 func (v QueueView) Consumers() (all []ConsumerInfo) {
 	for _, c := range v.q.Consumers() {
-		sub := c.Sink.(*part).sub
-		spec := sub.spec
+		p := c.Sink.(*part)
+		sub, spec, single := p.sub, p.sub.spec, p.queue.definition.Settings().SingleActive
 		spec.Queue = v.q.definition.Name
-		all = append(all, ConsumerInfo{spec, sub.session, c.NoAck, c.Exclusive, max(c.Prefetch, sub.window.Limit()), c.Unacked, c.Standing})
+		all = append(all, ConsumerInfo{spec, sub.session, c.NoAck, c.Exclusive, max(c.Prefetch, sub.window.Limit()), c.Unacked, single, c.Standing})
 	}
 	return all
 }
