@@ -103,7 +103,7 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, form endpoint) (e
 
 	// Never compressed, which would cost more than all the rest.
 	w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
-	for _, write := range []func() error{c.writeNode, c.writeQueues, c.writeExchanges, c.writeConnections, c.writeChannels} {
+	for _, write := range []func() error{c.writeNode, c.writeQueues, c.writeStreamGroups, c.writeExchanges, c.writeConnections, c.writeChannels} {
 		if err := write(); err != nil {
 			return err
 		}
