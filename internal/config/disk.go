@@ -27,7 +27,7 @@ func setDiskRelative(l *loader, value string) error {
 }
 
 func setDiskAbsolute(l *loader, value string) error {
-	bytes, ok := parseSize(value, memoryKilo)
+	bytes, ok := ParseDiskSize(value)
 	if !ok {
 		return errors.New("give a size, as a whole number with an optional unit, such as 1500MB or 2GiB")
 	}
@@ -44,3 +44,6 @@ func (l *loader) resolveDisk(hostBytes int64) {
 		l.config.DiskFreeLimitBytes = int64(min(float64(l.totalMemoryBytes(hostBytes))*l.disk.relative, sizeBytesMax))
 	}
 }
+
+// ParseDiskSize reads a size such as 20GB, in powers of 1000, or 2GiB.
+func ParseDiskSize(value string) (bytes int64, ok bool) { return parseSize(value, memoryKilo) }

@@ -36,6 +36,7 @@ var controlGroups = []group{
 	{"Parameters", parameterCommands},
 	{"Limits", limitCommands},
 	{"Queues", queueCommands},
+	{"Streams", streamCommands},
 	{"Connections", connectionCommands},
 	{"Definitions", definitionCommands},
 	{"Status", statusCommands},

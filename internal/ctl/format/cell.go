@@ -60,6 +60,9 @@ func Arguments(value json.RawMessage) Cell {
 	}), ",")
 }
 
+// Count shows the length of an array.
+func Count(value json.RawMessage) Cell { return Plain(JSON(len(decode[[]json.RawMessage](value)))) }
+
 func fieldValue(value json.RawMessage) Cell {
 	switch value[0] {
 	case '{':
