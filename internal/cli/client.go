@@ -105,13 +105,13 @@ func (c *client) close() {
 
 // ensureQueue declares a durable queue, unless one of that name exists with
 // whatever type and arguments.
-func (c *client) ensureQueue(name string) error {
+func (c *client) ensureQueue(name string, arguments amqp.Table) error {
 	_, err := c.channel.QueueDeclarePassive(name, false, false, false, false, nil)
 	if isNotFound(err) {
 		if err := c.openChannel(); err != nil { // the refusal closed the last one
 			return err
 		}
-		_, err = c.channel.QueueDeclare(name, true, false, false, false, nil)
+		_, err = c.channel.QueueDeclare(name, true, false, false, false, arguments)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot declare queue %q: %w", name, explain(err))

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
+
+	"github.com/kancilmq/kancil/internal/settings"
 )
 
 type consumeOptions struct {
@@ -20,7 +23,13 @@ type consumeOptions struct {
 	idle        time.Duration
 	untilEmpty  bool
 	prefetch    uint16
+	offset      string
+	group       string
+
+	streamArguments amqp.Table // nil unless the flags are for a stream
 }
+
+const positionUsage = "an offset, first, last, next, an age such as 1h, or an RFC 3339 time"
 
 func newConsumeCommand() *cobra.Command {
 	var o consumeOptions
@@ -34,7 +43,9 @@ A message is acknowledged only after it was written. Without --count, --idle or
 		Example: `  kancil consume --queue jobs --declare
   kancil consume --queue jobs --until-empty --json > saved.jsonl
   kancil consume --queue images --count 1 --raw > cat.png
-  kancil consume --exchange amq.topic --routing-key 'log.#'`,
+  kancil consume --exchange amq.topic --routing-key 'log.#'
+  kancil consume --queue events --offset first --idle 1s
+  kancil consume --queue events --group billing`,
 		Args: noArguments,
 		RunE: o.run,
 	}
@@ -42,9 +53,11 @@ A message is acknowledged only after it was written. Without --count, --idle or
 	flags.SortFlags = false
 	flags.StringVar(&o.uri, "uri", "", uriUsage)
 	flags.StringVarP(&o.queue, "queue", "q", "", "take messages from this queue")
-	flags.BoolVar(&o.declare, "declare", false, "create --queue, durable, if it does not exist, and bind it to any --exchange")
+	flags.BoolVar(&o.declare, "declare", false, "create --queue, durable, if it does not exist (a stream, with --offset or --group), and bind it to any --exchange")
 	flags.StringVarP(&o.exchange, "exchange", "e", "", "bind to this exchange; without --queue, through a temporary queue")
 	flags.StringArrayVarP(&o.routingKeys, "routing-key", "k", nil, "bind with this `key`; may be repeated (default #)")
+	flags.StringVar(&o.offset, "offset", "", "read a stream from this `position`: "+positionUsage+" (default next)")
+	flags.StringVar(&o.group, "group", "", "share a stream with the group of this `name`, from where it left off; --offset places a new one")
 	flags.BoolVar(&o.json, "json", false, "write one JSON object a line, with properties and headers")
 	flags.BoolVar(&o.raw, "raw", false, "write bodies with nothing between them")
 	flags.Uint64VarP(&o.count, "count", "n", 0, "stop after this many messages")
@@ -72,6 +85,37 @@ func (o *consumeOptions) check(given func(flag string) bool) error {
 		return errors.New("--idle must be above zero; to stop without waiting, use --until-empty")
 	case o.prefetch == 0:
 		return errors.New("--prefetch must be at least 1")
+	}
+	return o.checkStream(given)
+}
+
+func (o *consumeOptions) checkStream(given func(flag string) bool) error {
+	switch {
+	case !given("offset") && !given("group"):
+		return nil
+	case o.queue == "":
+		return errors.New("--offset and --group need --queue, with the name of a stream")
+	case o.untilEmpty:
+		return errors.New("reading does not empty a stream; in place of --until-empty, use --idle or --count")
+	case given("group") && o.group == "":
+		return errors.New("--group needs a name")
+	}
+	o.streamArguments = amqp.Table{}
+	if given("group") {
+		o.streamArguments[settings.StreamGroup] = o.group
+	}
+	if !given("offset") {
+		return nil
+	}
+	switch from, err := settings.ParsePosition(o.offset); {
+	case err != nil:
+		return fmt.Errorf("--offset: %w", err)
+	case from.Kind == settings.AtOffset:
+		o.streamArguments[settings.StreamOffset] = from.Value
+	case from.Kind == settings.AtTime:
+		o.streamArguments[settings.StreamOffset] = time.UnixMilli(from.Value)
+	default:
+		o.streamArguments[settings.StreamOffset] = o.offset
 	}
 	return nil
 }
@@ -110,7 +154,11 @@ func (o *consumeOptions) run(cmd *cobra.Command, _ []string) error {
 // queue's name in o.queue.
 func (o *consumeOptions) prepareQueue(c *client) error {
 	if o.declare {
-		if err := c.ensureQueue(o.queue); err != nil {
+		var arguments amqp.Table
+		if o.streamArguments != nil {
+			arguments = amqp.Table{settings.QueueType: string(settings.Stream)}
+		}
+		if err := c.ensureQueue(o.queue, arguments); err != nil {
 			return err
 		}
 	}

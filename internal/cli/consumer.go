@@ -42,7 +42,7 @@ func consumeAll(ctx context.Context, client *client, options consumeOptions, out
 		return client.closeReason(err)
 	}
 	var err error
-	c.deliveries, err = client.channel.Consume(c.queue, consumerTag, false, false, false, false, nil)
+	c.deliveries, err = client.channel.Consume(c.queue, consumerTag, false, false, false, false, c.streamArguments)
 	if isNotFound(err) {
 		return fmt.Errorf("%w; --declare creates the queue", explain(err))
 	} else if err != nil {

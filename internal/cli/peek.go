@@ -32,12 +32,17 @@ func newPeekCommand() *cobra.Command {
 		Short: "Show a queue's messages without taking them",
 		Long:  "Show a queue's messages. None is consumed, reordered or flagged as redelivered.",
 		Example: `  kancil peek jobs
-  kancil peek -p shop orders.dead --skip 100 --count 5 --json`,
+  kancil peek -p shop orders.dead --skip 100 --count 5 --json
+  kancil peek events --offset 1200
+  kancil peek events --time 15m`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.Uint64VarP(&o.count, "count", "n", 10, "show at most this many messages")
 	flags.Uint64Var(&o.skip, "skip", 0, "pass over this many messages first")
+	flags.String("offset", "", "in a stream, start at this `position`: "+positionUsage)
+	flags.String("time", "", "in a stream, start at this RFC 3339 `time`, or at an age such as 1h")
+	cmd.MarkFlagsMutuallyExclusive("offset", "time")
 	flags.BoolVar(&o.json, "json", false, "write one JSON object a line")
 	flags.BoolVar(&o.base64, "base64", false, "show every body in base64, not only binary ones")
 	flags.Uint64Var(&o.truncateBytes, "truncate", 0, "cut bodies to this many `bytes`; 0 keeps them whole (default 1000, or 0 with --json)")
@@ -52,11 +57,17 @@ func (o *peekOptions) run(cmd *cobra.Command, q managedQueue) error {
 	if !o.json && !cmd.Flags().Changed("truncate") {
 		o.truncateBytes = 1000
 	}
+	next := url.Values{"skip": {strconv.FormatUint(o.skip, 10)}}
+	for _, name := range []string{"offset", "time"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed {
+			next.Set(name, flag.Value.String())
+		}
+	}
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	for shown := uint64(0); shown < o.count; {
 		wanted := min(o.count-shown, peekPageMax)
 		page, err := api.Fetch[[]json.RawMessage](cmd.Context(), q.client, api.Request{
-			Method: http.MethodGet, Path: q.path("messages"), Query: o.query(o.skip+shown, wanted),
+			Method: http.MethodGet, Path: q.path("messages"), Query: o.query(next, wanted),
 		})
 		if err != nil {
 			return err
@@ -70,11 +81,16 @@ func (o *peekOptions) run(cmd *cobra.Command, q managedQueue) error {
 		}
 		for _, item := range page {
 			shown++
-			text, err := o.render(o.skip+shown, item)
-			if err != nil {
-				return err
+			var m peekedMessage
+			if err := json.Unmarshal(item, &m); err != nil {
+				return fmt.Errorf("message %d is not as the API describes: %w", o.skip+shown, err)
 			}
-			_, _ = out.WriteString(text) // Flush reports it
+			place := fmt.Sprintf("#%d %s", o.skip+shown, m.State)
+			next = url.Values{"skip": {strconv.FormatUint(o.skip+shown, 10)}}
+			if m.Offset != nil { // unlike an age or the stream's start, it stays put between pages
+				place, next = fmt.Sprintf("offset %d at %s", *m.Offset, m.PublishedAt), url.Values{"offset": {strconv.FormatUint(*m.Offset+1, 10)}}
+			}
+			_, _ = out.WriteString(o.render(place, &m, item)) // Flush reports it
 		}
 		if err := out.Flush(); err != nil {
 			return err
@@ -83,8 +99,10 @@ func (o *peekOptions) run(cmd *cobra.Command, q managedQueue) error {
 	return nil
 }
 
-func (o *peekOptions) query(skip, count uint64) url.Values {
-	query := url.Values{"skip": {strconv.FormatUint(skip, 10)}, "count": {strconv.FormatUint(count, 10)}, "encoding": {"auto"}}
+// query completes one that says where to start.
+func (o *peekOptions) query(query url.Values, count uint64) url.Values {
+	query.Set("count", strconv.FormatUint(count, 10))
+	query.Set("encoding", "auto")
 	if o.base64 {
 		query.Set("encoding", "base64")
 	}
@@ -97,6 +115,8 @@ func (o *peekOptions) query(skip, count uint64) url.Values {
 type peekedMessage struct {
 	State       string          `json:"state"`
 	DueAt       string          `json:"due_at"`
+	PublishedAt string          `json:"published_at"`
+	Offset      *uint64         `json:"offset"`
 	Exchange    string          `json:"exchange"`
 	RoutingKey  string          `json:"routing_key"`
 	Redelivered bool            `json:"redelivered"`
@@ -106,15 +126,10 @@ type peekedMessage struct {
 	Bytes       uint64          `json:"payload_bytes"`
 }
 
-func (o *peekOptions) render(position uint64, item json.RawMessage) (string, error) {
+func (o *peekOptions) render(heading string, m *peekedMessage, item json.RawMessage) string {
 	if o.json {
-		return string(format.JSON(item)) + "\n", nil
+		return string(format.JSON(item)) + "\n"
 	}
-	var m peekedMessage
-	if err := json.Unmarshal(item, &m); err != nil {
-		return "", fmt.Errorf("message %d is not as the API describes: %w", position, err)
-	}
-	heading := fmt.Sprintf("#%d %s", position, m.State)
 	if m.DueAt != "" {
 		heading += " until " + m.DueAt
 	}
@@ -133,5 +148,5 @@ func (o *peekOptions) render(position uint64, item json.RawMessage) (string, err
 	if m.Encoding == "base64" {
 		label, m.Payload = "body (base64)", strings.Join(strings.Fields(m.Payload), "")
 	}
-	return text + "  " + label + ": " + format.Escape(m.Payload) + "\n", nil
+	return text + "  " + label + ": " + format.Escape(m.Payload) + "\n"
 }

@@ -104,7 +104,7 @@ func (o *publishOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	defer c.close()
 	if o.declare {
-		if err := c.ensureQueue(o.queue); err != nil {
+		if err := c.ensureQueue(o.queue, nil); err != nil {
 			return err
 		}
 	}
