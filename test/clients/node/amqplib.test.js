@@ -22,14 +22,14 @@ function scenario(name, body) {
 }
 
 // take resolves to the next count messages of a queue, acknowledged.
-async function take(channel, queue, count) {
+async function take(channel, queue, count, args) {
   const consumerTag = randomUUID();
   const messages = [];
   await new Promise((resolve, reject) => {
     channel.consume(queue, (message) => {
       channel.ack(message);
       if (messages.push(message) === count) resolve();
-    }, { consumerTag }).catch(reject);
+    }, { consumerTag, arguments: args }).catch(reject);
   });
   await channel.cancel(consumerTag);
   return messages;
@@ -50,6 +50,47 @@ for (const type of ['classic', 'quorum']) {
     assert.equal((await channel.deleteQueue(queue)).messageCount, 0);
   });
 }
+
+// fillStream declares a stream whose bodies are their offsets.
+async function fillStream(channel, count) {
+  const { queue } = await channel.assertQueue(randomUUID(), { arguments: { 'x-queue-type': 'stream' } });
+  for (let offset = 0; offset < count; offset++) channel.sendToQueue(queue, Buffer.from(`${offset}`));
+  await channel.waitForConfirms();
+  return queue;
+}
+
+const offsets = (messages) => messages.map((message) => message.properties.headers['x-stream-offset']);
+const range = (first, end) => Array.from({ length: end - first }, (_, i) => first + i);
+
+scenario('a stream replays from any position', async (channel) => {
+  const stream = await fillStream(channel, 300);
+  await channel.prefetch(20);
+  for (const [position, first] of [['first', 0], [5, 5], [290, 290], ['last', 299], ['1h', 0], [{ '!': 'timestamp', value: 1 }, 0]]) {
+    const messages = await take(channel, stream, 300 - first, { 'x-stream-offset': position });
+    assert.deepEqual(offsets(messages), range(first, 300));
+    assert.deepEqual(bodies(messages).map(Number), range(first, 300));
+  }
+});
+
+scenario('a group shares a stream', async (channel, connection) => {
+  const stream = await fillStream(channel, 0);
+  const shares = [[], []];
+  let onDone;
+  const done = new Promise((resolve) => { onDone = resolve; });
+  for (const share of shares) {
+    const member = await connection.createChannel();
+    await member.prefetch(5);
+    await member.consume(stream, (message) => {
+      member.ack(message);
+      share.push(message);
+      if (shares.flat().length === 300) onDone();
+    }, { arguments: { 'x-stream-group': 'billing' } });
+  }
+  for (const n of range(0, 300)) channel.sendToQueue(stream, Buffer.from(`${n}`));
+  await done;
+  assert.ok(shares.every((share) => share.length > 0));
+  assert.deepEqual(offsets(shares.flat()).sort((a, b) => a - b), range(0, 300));
+});
 
 scenario('a topic subscriber gets what it asked for', async (channel) => {
   const { exchange } = await channel.assertExchange(randomUUID(), 'topic', { autoDelete: true });

@@ -72,6 +72,43 @@ class PikaTest(unittest.TestCase):
             self.channel.basic_publish("amq.match", "", b"other", mandatory=True)
         self.assertEqual(self.take(1), [b"wanted"])
 
+    def fill_stream(self, count):
+        """Declare a stream whose bodies are their offsets."""
+        stream = str(uuid.uuid4())
+        self.channel.queue_declare(stream, durable=True, arguments={"x-queue-type": "stream", "x-max-age": "7D"})
+        self.channel.confirm_delivery()
+        for offset in range(count):
+            self.channel.basic_publish("", stream, b"%d" % offset)
+        return stream
+
+    def read_stream(self, stream, prefetch, arguments):
+        """Yield a new channel and the tag and offset of each delivery on it."""
+        channel = self.connection.channel()
+        channel.basic_qos(prefetch_count=prefetch)
+        for method, properties, body in channel.consume(stream, arguments=arguments, inactivity_timeout=PATIENCE):
+            self.assertIsNotNone(method, "no message arrived")
+            self.assertEqual(properties.headers["x-stream-offset"], int(body))
+            yield channel, method.delivery_tag, int(body)
+
+    def test_stream_replays_from_any_position(self):
+        stream = self.fill_stream(20)
+        long_ago = datetime.datetime(2020, 1, 1)
+        for position, first in [("first", 0), (15, 15), ("last", 19), ("1h", 0), (long_ago, 0)]:
+            deliveries = itertools.islice(self.read_stream(stream, 20, {"x-stream-offset": position}), 20 - first)
+            self.assertEqual([offset for _, _, offset in deliveries], list(range(first, 20)))
+
+    def test_group_shares_a_stream(self):
+        stream = self.fill_stream(4)
+        group = {"x-stream-group": "billing", "x-stream-offset": "first"}
+        one, two = self.read_stream(stream, 1, group), self.read_stream(stream, 1, group)
+        (leaver, _, lost), (stayer, tag, offset) = next(one), next(two)
+        self.assertEqual((lost, offset), (0, 1))
+        leaver.close()
+        for wanted in [0, 2, 3]:
+            stayer.basic_ack(tag)
+            _, tag, offset = next(two)
+            self.assertEqual(offset, wanted)
+
     def test_transaction(self):
         self.channel.tx_select()
         self.channel.basic_publish("", self.queue, b"rolled back")
