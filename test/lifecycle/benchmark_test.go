@@ -34,24 +34,6 @@ const (
 
 func scaled[T int | time.Duration](n T) T { return max(T(float64(n)**scale), 1) }
 
-// measure runs a benchmark whose figures are all its own.
-func measure(b *testing.B, run func()) {
-	for b.Loop() {
-		run()
-	}
-	b.ReportMetric(0, "ns/op") // hides it
-}
-
-func reportRate(b *testing.B, count int, took time.Duration, unit string) {
-	b.ReportMetric(float64(count)/took.Seconds(), unit)
-}
-
-func reportPeakMemory(b *testing.B, broker *harness.Broker) {
-	if peak, ok := broker.PeakMemoryBytes(); ok {
-		b.ReportMetric(float64(peak)/(1<<20), "peak-RSS-MiB")
-	}
-}
-
 // putDigits fills a field with a decimal number, padded with zeros.
 func putDigits(field []byte, n int) {
 	for i := len(field) - 1; i >= 0; i-- {
@@ -133,11 +115,11 @@ func BenchmarkDurable(b *testing.B) {
 			if variant.kancilOnly {
 				harness.KancilOnly(b, "RabbitMQ does not deduplicate")
 			}
-			measure(b, func() {
+			generator.Measure(b, func() {
 				count := scaled(5_000_000)
 				c := connect(b, harness.Start(b), "classic")
 				q := c.queue(variant.args)
-				reportRate(b, count, generator.Timed(b,
+				generator.ReportRate(b, count, generator.Timed(b,
 					generator.Publisher(b, c.broker, variant.shape(generator.QueueLoad(q, count, workBodyBytes))),
 					generator.Receiver(b, c.broker, generator.Intake{Queue: q, Count: count})), "msgs/s")
 				c.waitReady(q, 0)
@@ -156,7 +138,7 @@ func benchmarkDeadLetters(b *testing.B, bodyBytes int) {
 	count := scaled(1_000_000)
 	for _, label := range labels {
 		b.Run("rejected/"+label, func(b *testing.B) {
-			measure(b, func() {
+			generator.Measure(b, func() {
 				c := connect(b, harness.Start(b), label)
 				dead := c.queue()
 				q := c.queue(deadLettersTo(dead))
@@ -164,11 +146,11 @@ func benchmarkDeadLetters(b *testing.B, bodyBytes int) {
 				reject := generator.Receiver(b, c.broker, generator.Intake{Queue: q, Count: count, Reject: true})
 				began := time.Now()
 				generator.Timed(b, reject)
-				reportRate(b, count, c.whenFilled(dead, count).Sub(began), "dead-letters/s")
+				generator.ReportRate(b, count, c.whenFilled(dead, count).Sub(began), "dead-letters/s")
 			})
 		})
 		b.Run("expired/"+label, func(b *testing.B) {
-			measure(b, func() {
+			generator.Measure(b, func() {
 				c := connect(b, harness.Start(b), label)
 				dead := c.queue()
 				q, trial := c.queue(deadLettersTo(dead)), c.queue()
@@ -182,7 +164,7 @@ func benchmarkDeadLetters(b *testing.B, bodyBytes int) {
 					b.Fatal("messages began to expire before the last was published")
 				}
 				time.Sleep(time.Until(deadline))
-				reportRate(b, count, c.whenFilled(dead, count).Sub(deadline), "dead-letters/s")
+				generator.ReportRate(b, count, c.whenFilled(dead, count).Sub(deadline), "dead-letters/s")
 			})
 		})
 	}
@@ -208,7 +190,7 @@ func (c *client) whenFilled(queue string, count int) time.Time {
 // fall due in random order at 50,000 a second, and the first 20 s are timed.
 func BenchmarkDelayed(b *testing.B) {
 	const interval = time.Second / 50_000
-	measure(b, func() {
+	generator.Measure(b, func() {
 		count := scaled(10_000_000)
 		c := connect(b, harness.StartProcess(b, smallBudget), "classic")
 		x := c.delayedExchange("fanout")
@@ -225,7 +207,7 @@ func BenchmarkDelayed(b *testing.B) {
 			wait := firstDue.Sub(now) + time.Duration(turns[n])*interval
 			binary.BigEndian.PutUint64(properties[at:], uint64(stampDue(body, now, wait)))
 		}
-		reportRate(b, count, generator.Timed(b, generator.Publisher(b, c.broker, messages)), "published/s")
+		generator.ReportRate(b, count, generator.Timed(b, generator.Publisher(b, c.broker, messages)), "published/s")
 		if over := time.Since(firstDue); over > 0 {
 			b.Fatalf("publishing ended %v after the first message was due; raise -lead", over)
 		}
@@ -234,7 +216,7 @@ func BenchmarkDelayed(b *testing.B) {
 		late := make(lateness, 0, min(count, int(20*time.Second/interval)))
 		generator.Timed(b, generator.Receiver(b, c.broker, generator.Intake{Queue: q, Count: cap(late), Observe: late.observe}))
 		late.report(b)
-		reportPeakMemory(b, c.broker)
+		generator.ReportPeakMemory(b, c.broker, "peak-RSS-MiB")
 	})
 }
 
@@ -244,7 +226,7 @@ func BenchmarkHeldKeys(b *testing.B) {
 	const sampleEvery = 100
 	for _, holder := range []string{"cached", "queued"} {
 		b.Run(holder, func(b *testing.B) {
-			measure(b, func() {
+			generator.Measure(b, func() {
 				count := scaled(10_000_000)
 				c := connect(b, harness.StartProcess(b, smallBudget), "classic")
 				var q string
@@ -257,7 +239,7 @@ func BenchmarkHeldKeys(b *testing.B) {
 					q, ready = c.queue(deduplicating), count
 				}
 				parts = append(parts, generator.Publisher(b, c.broker, withUniqueKeys(generator.QueueLoad(q, count, smallBodyBytes))))
-				reportRate(b, count, generator.Timed(b, parts...), "keys/s")
+				generator.ReportRate(b, count, generator.Timed(b, parts...), "keys/s")
 				harness.Eventually(b, func() error { // a consumer would hide a duplicate that got through
 					if c.inspect(q).Consumers > 0 {
 						return errors.New("the consumer has not left")
@@ -266,9 +248,9 @@ func BenchmarkHeldKeys(b *testing.B) {
 				})
 
 				repeats := withKeys(generator.QueueLoad(q, max(count/sampleEvery, 1), smallBodyBytes), func(n int) int { return n * sampleEvery })
-				reportRate(b, repeats.Count, generator.Timed(b, generator.Publisher(b, c.broker, repeats)), "duplicates/s")
+				generator.ReportRate(b, repeats.Count, generator.Timed(b, generator.Publisher(b, c.broker, repeats)), "duplicates/s")
 				equal(b, "ready after the duplicates", c.inspect(q).Messages, ready)
-				reportPeakMemory(b, c.broker)
+				generator.ReportPeakMemory(b, c.broker, "peak-RSS-MiB")
 			})
 		})
 	}
@@ -278,7 +260,7 @@ func BenchmarkHeldKeys(b *testing.B) {
 // random order at 20,000 a second.
 func BenchmarkExpiryBehindALongLivedHead(b *testing.B) {
 	harness.KancilOnly(b, "RabbitMQ expires only the head")
-	measure(b, func() {
+	generator.Measure(b, func() {
 		count := scaled(200_000)
 		c := connect(b, harness.Start(b), "classic")
 		q, dead := c.queueAndSink()

@@ -29,13 +29,6 @@ var (
 	queues   = flag.Int("queues", 100_000, "queues that are scraped and listed")
 )
 
-func measure(b *testing.B, run func()) {
-	for b.Loop() {
-		run()
-	}
-	b.ReportMetric(0, "ns/op") // hides it
-}
-
 func apiOf(b *harness.Broker) string {
 	base := "http://" + b.HTTPAddr
 	if harness.External() {
@@ -69,7 +62,7 @@ func BenchmarkImport(b *testing.B) {
 	file := `{"exchanges":[{"name":"orders","type":"topic","durable":true,"auto_delete":false,"internal":false,"arguments":{}}],
 		"queues":[` + entries(count, queueEntry) + `],"bindings":[` + entries(count,
 		`{"source":"orders","destination":"orders.customer.%d","destination_type":"queue","routing_key":"order.%[1]d.#","arguments":{}}`) + `]}`
-	measure(b, func() {
+	generator.Measure(b, func() {
 		api, vhost := apiOf(harness.Start(b)), harness.Name("import")
 		request(b, http.MethodPut, api+"/vhosts/"+vhost, "{}")
 		began := time.Now()
@@ -114,7 +107,7 @@ func (d tlsDialer) Dial() (net.Conn, error) { return tls.Dial("tcp", d.addr, d.c
 
 // BenchmarkTLS includes the clients' own encryption, on the same processors.
 func BenchmarkTLS(b *testing.B) {
-	measure(b, func() {
+	generator.Measure(b, func() {
 		broker, ca := startSecured(b)
 		c := connect(b, broker.Addr)
 		compare(b, func() float64 { return durable(b, c, broker) }, func() float64 { return durable(b, c, tlsDialer{broker.TLSAddr, ca.Client("")}) })
@@ -152,7 +145,7 @@ func BenchmarkWatched(b *testing.B) {
 		{"list-page", apiOf, "/queues?page=1"}, {"list-all", apiOf, "/queues"},
 	} {
 		b.Run(watcher.name, func(b *testing.B) {
-			measure(b, func() {
+			generator.Measure(b, func() {
 				broker := startCrowded(b)
 				c, url := connect(b, broker.Addr), watcher.base(broker)+watcher.path
 				began := time.Now()
@@ -217,7 +210,7 @@ func secondsUnderLoad(b *testing.B, url string, load func() float64) float64 {
 
 // BenchmarkScrapeMemory scrapes every object, four times at once, under a small budget.
 func BenchmarkScrapeMemory(b *testing.B) {
-	measure(b, func() {
+	generator.Measure(b, func() {
 		broker := startCrowded(b, "vm_memory_high_watermark.absolute = 128MiB")
 		report := func(unit string) {
 			if peak, ok := broker.PeakMemoryBytes(); ok {

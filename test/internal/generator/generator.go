@@ -218,9 +218,10 @@ func (c *confirmed) readFrom(l *link) error {
 
 // Intake is a consumer's work.
 type Intake struct {
-	Queue  string
-	Count  int
-	Reject bool
+	Queue     string
+	Count     int
+	Reject    bool
+	Arguments wire.Table // of the consumer
 	// Observe, if set, sees each body and when it was read from the socket.
 	Observe func(now time.Time, body []byte)
 }
@@ -231,7 +232,7 @@ func Receiver(b *testing.B, broker Dialer, intake Intake) func() error {
 	l := dialLink(b, broker)
 	must(b, l.call((&wire.BasicQos{PrefetchCount: prefetchCount}).Append(nil, linkChannel), wire.IDBasicQosOk))
 	return func() error {
-		err := l.call((&wire.BasicConsume{Queue: intake.Queue, ConsumerTag: "c"}).Append(nil, linkChannel), wire.IDBasicConsumeOk)
+		err := l.call((&wire.BasicConsume{Queue: intake.Queue, ConsumerTag: "c", Arguments: intake.Arguments}).Append(nil, linkChannel), wire.IDBasicConsumeOk)
 		var settlements []byte
 		now := time.Now()
 		for received := 0; err == nil && received < intake.Count; {

@@ -63,7 +63,11 @@ func spawn(t testing.TB, args []string) *process {
 	if err := p.cmd.Start(); err != nil {
 		t.Fatalf("starting the broker: %v", err)
 	}
-	watchdog := time.AfterFunc(lifetimeMax, func() { p.signal(syscall.SIGQUIT) })
+	lifetime := lifetimeMax
+	if _, benchmark := t.(*testing.B); benchmark {
+		lifetime *= 5
+	}
+	watchdog := time.AfterFunc(lifetime, func() { p.signal(syscall.SIGQUIT) })
 	go func() {
 		_ = p.cmd.Wait() // callers judge cmd.ProcessState
 		watchdog.Stop()
