@@ -90,6 +90,9 @@ var routes = []struct {
 		GET /queues/{vhost}/{queue}/redrive *
 		POST /queues/{vhost}/{queue}/redrive *
 		DELETE /queues/{vhost}/{queue}/redrive *
+		GET /queues/{vhost}/{queue}/groups
+		PUT /queues/{vhost}/{queue}/groups/{group} *
+		DELETE /queues/{vhost}/{queue}/groups/{group} *
 		GET /bindings
 		GET /bindings/{vhost}
 		GET /bindings/{vhost}/e/{exchange}/q/{queue}
