@@ -212,6 +212,7 @@ func (m *rulesModel) status(name string) shard.Status {
 	}
 	status := shard.Status{Ready: len(q.ready()), Consumers: len(m.consumersOf(q)),
 		Waiting: len(q.where(func(msg *ruledMessage) bool { return msg.due.at != 0 }))}
+	status.Unacked = len(q.messages) - status.Ready - status.Waiting
 	if m.keeps(name) {
 		status.Letters = 1
 	}
