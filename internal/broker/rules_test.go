@@ -243,13 +243,13 @@ func TestChangeOfRulesLeavesTheSingleActiveConsumerInCharge(t *testing.T) {
 		s.send("q", keyed(1, ""), keyed(2, ""))
 		_, err := s.consume("q", shard.ConsumerOptions{Prefetch: 1}, nil)
 		s.must(err)
-		s.wantStatus("q", shard.Status{Ready: 1, Consumers: 1})
+		s.wantStatus("q", shard.Status{Ready: 1, Unacked: 1, Consumers: 1})
 		_, err = s.consume("q", shard.ConsumerOptions{}, wire.Table{}.Append("x-priority", number(1)))
 		s.must(err)
 		rules := s.engine("q").definition.Settings()
 		rules.MaxLength = 100
 		s.engine("q").SetRules(rules, &s.due)
-		s.wantStatus("q", shard.Status{Ready: 1, Consumers: 2})
+		s.wantStatus("q", shard.Status{Ready: 1, Unacked: 1, Consumers: 2})
 	})
 }
 
