@@ -60,6 +60,7 @@ func (s *Shard) Publish(batch *store.Batch, queues []*Queue, receipt Receipt, du
 		q.mu.Unlock()
 	}
 	for _, q := range choosy {
+		batch.Unshare()
 		wrote, failure := q.admit(batch, st, receipt, due)
 		if journaled = journaled || wrote; failure != nil {
 			err = failure

@@ -121,6 +121,16 @@ func (b *Batch) Reset() {
 	*b = Batch{sizeHint: hint}
 }
 
+// Unshare gives the batch bytes of its own. Those that it shares with logs count
+// against the cache, and cannot be evicted while its holder waits for the disk.
+func (b *Batch) Unshare() {
+	if shared := b.chunk; b.charged {
+		b.chunk, b.charged = memory.Get(len(shared.Bytes)), false
+		b.chunk.Bytes = append(b.chunk.Bytes, shared.Bytes...)
+		shared.Release()
+	}
+}
+
 // share returns a reference to the batch's bytes, charged to an account. A log
 // may hold them for long, so they are copied if they use little of their buffer.
 func (b *Batch) share(account *memory.Account, extra int) *memory.Buffer {
