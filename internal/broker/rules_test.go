@@ -224,6 +224,23 @@ func TestMessageWithNoTimeToLiveIsDeliveredWhileTheNextOnesKeyIsRead(t *testing.
 	})
 }
 
+func TestBatchThatAnotherQueueSharesLeavesRoomToReadForAChoosyOne(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.declare("plain", nil)
+		s.declare("choosy", table{"x-max-length-bytes": number(500), "x-overflow": word("reject-publish"), "x-dead-letter-exchange": word("")})
+		s.send("choosy", slices.Concat(idsSized(1, 300, 400), idsSized(2, 0, 10))...)
+		s.settle(shard.Accepted, s.take("choosy"))
+		s.restart()
+		c := idsSized(1, 340, 380)[0]
+		for _, name := range []string{"plain", "choosy"} {
+			s.must(s.Bind(catalog.BindingSpec{Source: deadExchange, Destination: name}))
+		}
+		_, err := s.publish(deadExchange, "", c.id, c.properties(0))
+		s.must(err)
+		s.wantStatus("choosy", shard.Status{Ready: 3})
+	})
+}
+
 func TestKeysOnDiskAreForgottenOnceDeduplicationIsOff(t *testing.T) {
 	inScene(t, func(s *scene) {
 		s.declare("q", table{"x-message-deduplication": yes})

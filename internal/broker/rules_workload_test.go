@@ -24,7 +24,7 @@ import (
 func TestRulesMatchAPlainModelUnderAnyTuning(t *testing.T) {
 	var mu sync.Mutex
 	seen, runs := map[string]int{}, 0
-	const seeds = 60
+	const seeds = 120
 	t.Cleanup(func() {
 		t.Log(seen)
 		for _, kind := range []string{
@@ -403,6 +403,9 @@ func (w *rulesWorkload) settleSome(name string) operation {
 	outcome := pick(w.random, []shard.Outcome{shard.Accepted, shard.Rejected, shard.Rejected, shard.Returned, shard.Returned, shard.Failed, shard.Released})
 	chosen := slices.DeleteFunc(slices.Clone(w.unsettled), func(u unsettled) bool { return u.queue != name })
 	w.random.Shuffle(len(chosen), func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
+	if w.chance(50) { // or few messages would die twice
+		slices.SortStableFunc(chosen, func(a, b unsettled) int { return len(deathsOf(b.received)) - len(deathsOf(a.received)) })
+	}
 	chosen = chosen[:min(len(chosen), pick(w.random, []int{1, 1, 2, 5}))]
 	// Those of a deleted queue of the same name must not split the others.
 	slices.SortStableFunc(chosen, func(a, b unsettled) int { return cmp.Compare(a.from.Queue(), b.from.Queue()) })
