@@ -109,7 +109,6 @@ type letter struct {
 	routingKey string
 	due        moment
 	only       []string // the queues that lack it, if others have it
-	refusers   []string
 }
 
 // traffic is what has happened to a queue within one step.
@@ -472,15 +471,14 @@ func (m *rulesModel) carry(l letter) {
 			m.seen["cycle"]++
 			continue
 		}
-		// It would be kept too, behind the other.
-		m.undecidedIf(slices.ContainsFunc(m.kept, func(other letter) bool { return other.from == l.from && slices.Contains(other.refusers, name) }))
+		m.undecidedIf(m.keeps(l.from)) // it may have to wait behind the other
 		if tried = append(tried, name); !m.arrive(m.queues[name], l.content, l.from, at >= 0) {
 			m.seen["letter refused"]++
 			refusers = append(refusers, name)
 		}
 	}
 	lacking := refusers
-	if l.refusers = refusers; atLeastOnce {
+	if atLeastOnce {
 		lacking = slices.Concat(refusers, slices.DeleteFunc(slices.Clone(l.only), func(name string) bool { return slices.Contains(tried, name) }))
 	}
 	if len(refusers) < len(tried) || l.only != nil {
