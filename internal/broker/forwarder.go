@@ -225,9 +225,13 @@ func (c *carried) finish(safe bool, due *flush.List) {
 			result.Stay = append(result.Stay, i)
 			continue
 		case keep:
-			l := c.Letters[i]
-			l.Properties = wrap(only, l.Properties)
-			if result.Keep = append(result.Keep, l); !c.Retried {
+			// Each queue gets a copy of its own, which can wait in its place while another goes.
+			for n := range max(len(only), 1) {
+				l := c.Letters[i]
+				l.Properties = wrap(only[n:min(n+1, len(only))], l.Properties)
+				result.Keep = append(result.Keep, l)
+			}
+			if !c.Retried {
 				c.counts[LetterKept]++
 			}
 		}
@@ -272,7 +276,7 @@ func (c *carried) judge(f *fate) (only []string, keep bool) {
 	case !c.insists():
 		c.counts[LetterRefused] += min(len(f.refusers), 1)
 		return nil, false
-	case len(f.refusers) > 0 && len(f.refusers) == len(f.targets) && f.only == nil:
+	case len(f.refusers) == 1 && len(f.targets) == 1 && f.only == nil:
 		return nil, true
 	}
 	only = append(only, f.refusers...)

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	retryPauseMin = 4 * time.Millisecond
-	retryPauseMax = time.Second
+	shortestRetryPause = 4 * time.Millisecond
+	longestRetryPause  = time.Second
 )
 
 // A debt is what the forwarder knows of a queue's kept letters. It tries them in
@@ -55,8 +55,8 @@ func (d *debt) afterParcel(p *shard.Parcel) time.Duration {
 	case !hopeless:
 		return 0
 	}
-	if d.pause = min(max(2*d.pause, retryPauseMin), retryPauseMax); d.progressed {
-		d.pause = retryPauseMin
+	if d.pause = min(max(2*d.pause, shortestRetryPause), longestRetryPause); d.progressed {
+		d.pause = shortestRetryPause
 		return d.pause
 	}
 	return max(d.pause, 10*time.Since(d.began)) // however many there are, trying takes a small share of the time

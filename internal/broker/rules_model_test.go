@@ -300,12 +300,12 @@ func (m *rulesModel) publish(exchange, routingKey string, c content, delay int64
 	case exchange == delayedExchange && delay > 0:
 		m.delayed = append(m.delayed, letter{content: c, from: exchange, routingKey: routingKey, due: m.now.plus(delay)})
 	case exchange == onceExchange && len(targets) > 0:
-		if m.holds(m.onceKeys[max(0, len(m.onceKeys)-onceKeysMax):], c.key, false) {
+		if m.holds(m.onceKeys[max(0, len(m.onceKeys)-onceKeysMax):], c.key, c.persistent) {
 			m.seen["duplicate at an exchange"]++
 			break
 		}
 		if c.key != "" {
-			m.onceKeys = append(m.onceKeys, heldKey{key: c.key, until: m.now.plus(onceTTLMillis)})
+			m.onceKeys = append(m.onceKeys, heldKey{key: c.key, until: m.now.plus(onceTTLMillis), lasting: c.persistent})
 		}
 		m.post(letter{content: c, from: exchange})
 	default:
@@ -481,11 +481,15 @@ func (m *rulesModel) carry(l letter) {
 	if atLeastOnce {
 		lacking = slices.Concat(refusers, slices.DeleteFunc(slices.Clone(l.only), func(name string) bool { return slices.Contains(tried, name) }))
 	}
-	if len(refusers) < len(tried) || l.only != nil {
-		l.only = slices.Sorted(slices.Values(lacking))
-	}
-	if atLeastOnce && len(tried) == 0 || (atLeastOnce || held) && len(lacking) > 0 {
+	switch {
+	case !atLeastOnce && !held:
+	case l.only == nil && len(tried) == len(refusers) && (len(tried) == 1 || len(tried) == 0 && atLeastOnce):
 		m.kept = append(m.kept, l)
+	default:
+		for _, name := range lacking {
+			l.only = []string{name}
+			m.kept = append(m.kept, l)
+		}
 	}
 }
 

@@ -286,3 +286,26 @@ func TestCrashDuringADeletionLeavesNoQueueThatLosesItsMessages(t *testing.T) {
 		s.wantStatus("q", shard.Status{Ready: 1})
 	})
 }
+
+func TestKeptLettersKeepTheirOrderForOneFullQueueWhileAnotherTakesSome(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.declare("q", table{"x-max-length": number(0), "x-dead-letter-exchange": word(deadExchange), "x-dead-letter-strategy": word("at-least-once")})
+		for _, name := range []string{"a", "b"} {
+			s.declare(name, table{"x-max-length": number(1), "x-overflow": word("reject-publish")})
+			s.must(s.Bind(catalog.BindingSpec{Source: deadExchange, Destination: name}))
+			s.send(name, keyed(1, ""))
+		}
+		s.send("q", keyed(2, ""), keyed(3, ""), keyed(4, ""))
+		for _, turn := range []struct {
+			queue string
+			id    int
+		}{{"a", 1}, {"b", 1}, {"b", 2}, {"b", 3}, {"b", 4}, {"a", 2}} {
+			s.pause(2 * time.Second)
+			r := s.take(turn.queue)
+			if id, _ := s.identify(r); id != turn.id {
+				s.t.Fatalf("%s gave message %d, want %d", turn.queue, id, turn.id)
+			}
+			s.settle(shard.Accepted, r)
+		}
+	})
+}

@@ -168,7 +168,7 @@ func (a *admission) decide(d *store.Draft, keyed bool) verdict {
 func (a *admission) tryToDecide(d *store.Draft, keyed bool) verdict {
 	if keyed && d.Traits&store.Returning == 0 {
 		counts := func(h hold, persistent bool) bool {
-			weaker := d.Persistent && !persistent && a.options.Keep == store.KeepPersistent
+			weaker := d.Persistent && !persistent && (a.options.Keep == store.KeepPersistent || a.life.rules.Relay != settings.NoRelay)
 			return !weaker && (h.until > a.now || h.lane >= laneOutbox || a.receipt == nil || !a.receipt.Replaces(a.id, h.seq))
 		}
 		switch held, known := a.lookUpLocked(a.key, a.now, counts); {
