@@ -138,9 +138,8 @@ func (o *observer) AccessChanged() {
 	var due flush.List
 	for _, q := range b.queues.All() {
 		for _, c := range q.Consumers() {
-			sub := c.Sink.(*Subscription)
-			s := sub.session
-			if !q.definition.Hidden() && !s.user.Grant(s.vhost).Allows(catalog.Read, q.definition.Name) && q.Evict(sub, errRevoked, &due) {
+			s := c.Sink.(*part).sub.session
+			if !q.definition.Hidden() && !s.user.Grant(s.vhost).Allows(catalog.Read, q.definition.Name) && q.Evict(c.Sink, errRevoked, &due) {
 				b.expired.add(q.definition)
 			}
 		}

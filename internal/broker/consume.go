@@ -11,59 +11,51 @@ import (
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
-// A ConsumerSpec is how a client knows its consumer, and what it asked for.
-type ConsumerSpec struct {
-	Queue     string
-	Channel   uint16
-	Tag       string
-	Arguments wire.Table
-}
-
-// A Subscription is a session's consumer of a queue.
-type Subscription struct {
-	*shard.Consumer
-	shard.Sink
-	spec    ConsumerSpec
-	session *Session
-	queue   *queue
-}
-
 // Consume attaches a consumer, which gets no message before its first Resume.
 func (s *Session) Consume(spec ConsumerSpec, options shard.ConsumerOptions) (*Subscription, error) {
+	spec.Queue = catalog.CleanName(spec.Queue)
+	if partitions := s.vhost.Partitions(spec.Queue); partitions != nil && s.vhost.Find(spec.Queue) == nil {
+		return s.consumePartitions(partitions, spec, options)
+	}
 	q, err := s.findQueue(catalog.Read, spec.Queue)
 	if err != nil {
 		return nil, err
 	}
-	sub, err := s.subscribe(q, spec, options)
+	sub := s.newSubscription(spec, options.Sink)
+	if err := sub.attach(q, options); err != nil {
+		return nil, err
+	}
+	return sub, nil
+}
+
+func (s *Session) newSubscription(spec ConsumerSpec, sink shard.Sink) *Subscription {
+	spec.Arguments = bytes.Clone(spec.Arguments)
+	return &Subscription{Sink: sink, spec: spec, session: s}
+}
+
+// attach adds a part.
+func (sub *Subscription) attach(q *queue, options shard.ConsumerOptions) (err error) {
+	s, definition := sub.session, q.definition
+	if options.Consumer, err = definition.ConsumerSettings(sub.spec.Arguments); err != nil {
+		return err
+	}
+	p := &part{sub: sub, queue: q}
+	options.Sink, options.DefaultTimeout = p, s.broker.options.ConsumerTimeout.Milliseconds()
+	if q.isStream {
+		err = p.readStream(options)
+	} else {
+		s.broker.notices.idle("consumer argument", settings.IdleConsumerArguments(sub.spec.Arguments), slog.String("queue", definition.Name))
+		p.Consumer, err = q.Consume(options)
+		err = q.refusal(err)
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := s.AllowQueue(catalog.Read, q.definition.Name); err != nil { // again, so that no revocation misses it
-		sub.Cancel(true, s.due)
-		return nil, err
+	if err := s.AllowQueue(catalog.Read, definition.Name); err != nil && !definition.Hidden() { // again, so that no revocation misses it
+		p.Cancel(true, s.due)
+		return err
 	}
-	return sub, nil
-}
-
-func (s *Session) subscribe(q *queue, spec ConsumerSpec, options shard.ConsumerOptions) (_ *Subscription, err error) {
-	if options.Consumer, err = q.definition.ConsumerSettings(spec.Arguments); err != nil {
-		return nil, err
-	}
-	s.broker.notices.idle("consumer argument", settings.IdleConsumerArguments(spec.Arguments), slog.String("queue", spec.Queue))
-	spec.Queue, spec.Arguments = q.definition.Name, bytes.Clone(spec.Arguments)
-	sub := &Subscription{Sink: options.Sink, spec: spec, session: s, queue: q}
-	options.Sink, options.DefaultTimeout = sub, s.broker.options.ConsumerTimeout.Milliseconds()
-	if sub.Consumer, err = q.Consume(options); err != nil {
-		return nil, q.refusal(err)
-	}
-	return sub, nil
-}
-
-// Cancel ends a subscription, and with it perhaps an auto-delete queue.
-func (s *Session) Cancel(sub *Subscription) error {
-	if sub.Cancel(s.broker.stopping.Load(), s.due) {
-		return s.finishDeletion(sub.queue)
-	}
+	sub.parts = append(sub.parts, p)
 	return nil
 }
 
@@ -72,6 +64,9 @@ func (s *Session) Get(name string, noAck bool, take func(from *shard.Consumer, e
 	q, err := s.findQueue(catalog.Read, name)
 	if err != nil {
 		return false, err
+	}
+	if q.isStream {
+		return false, wire.Errorf(wire.NotImplemented, "basic.get not supported by stream queues %s", q.definition)
 	}
 	options := shard.ConsumerOptions{NoAck: noAck, DefaultTimeout: s.broker.options.ConsumerTimeout.Milliseconds()}
 	options.Timeout = settings.None

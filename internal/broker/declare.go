@@ -45,7 +45,7 @@ func (b *Broker) use(definition *catalog.Queue) (QueueStatus, error) {
 	if q := b.queue(definition); q != nil {
 		if status := q.Use(); !status.Deleted {
 			if definition.Holds() != nil {
-				status.Ready = status.Waiting
+				status.Ready = status.Waiting + status.Letters
 			}
 			return QueueStatus{definition.Name, status.Ready, status.Consumers, false}, nil
 		}
@@ -128,6 +128,9 @@ func (s *Session) PurgeQueue(name string) (int, error) {
 	q, err := s.findQueue(catalog.Read, name)
 	if err != nil {
 		return 0, err
+	}
+	if q.isStream {
+		return 0, wire.Errorf(wire.NotImplemented, "queue.purge not supported by stream queues %s", q.definition)
 	}
 	purged, err := q.Purge()
 	if err != nil {

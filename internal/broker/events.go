@@ -18,6 +18,8 @@ const (
 	Poison     = Event(shard.EventPoison)
 	Timeout    = Event(shard.EventTimeout)
 	Unreadable = Event(shard.EventUnreadable)
+	Gap        = Event(shard.EventGap)
+	Abandoned  = Event(shard.EventAbandoned)
 )
 
 // What became of letters that no queue took.
@@ -42,10 +44,12 @@ var eventReports = [EventKinds]struct {
 	level slog.Level
 	text  string
 }{
-	Duplicate:        {slog.LevelDebug, "dropped duplicates"},
+	Duplicate:        {slog.LevelInfo, "dropped duplicates"},
 	Poison:           {slog.LevelWarn, "dropped messages past x-delivery-limit; give the queue a dead-letter exchange to keep them"},
 	Timeout:          {slog.LevelWarn, "cancelled consumers that passed their timeout, and requeued their deliveries"},
 	Unreadable:       {slog.LevelError, "stored messages cannot be read; restore the data directory, or purge the queue"},
+	Abandoned:        {slog.LevelWarn, "dropped dead or delayed messages that were kept for another try, since their source is deleted"},
+	Gap:              {slog.LevelWarn, "retention removed messages that a consumer of the stream had not got to; it goes on at the oldest"},
 	LetterUnroutable: {slog.LevelWarn, "dropped dead or delayed messages that route to no queue; check the exchange and its bindings"},
 	LetterRefused:    {slog.LevelWarn, "dropped dead letters that a full queue refused; x-dead-letter-strategy=at-least-once keeps them"},
 	LetterCycled:     {slog.LevelWarn, "dropped dead letters for a queue that they had already died in"},
@@ -114,6 +118,9 @@ func (q *queue) report() {
 		}
 		attrs := []slog.Attr{slog.String("vhost", q.definition.VHost().Name()), where,
 			slog.Uint64("count", counts[event]-reported[event]), slog.Uint64("total", counts[event])}
+		if stream, name := q.definition.Group(); stream != nil {
+			attrs = append(attrs, slog.String("group", name))
+		}
 		if Event(event) == Unreadable {
 			attrs = append(attrs, slog.Any("error", cause))
 		}

@@ -52,8 +52,10 @@ type ConsumerInfo struct {
 // Consumers returns the queue's consumers.
 func (v QueueView) Consumers() (all []ConsumerInfo) {
 	for _, c := range v.q.Consumers() {
-		sub := c.Sink.(*Subscription)
-		all = append(all, ConsumerInfo{sub.spec, sub.session, c.NoAck, c.Exclusive, c.Prefetch, c.Unacked, c.Standing})
+		sub := c.Sink.(*part).sub
+		spec := sub.spec
+		spec.Queue = v.q.definition.Name
+		all = append(all, ConsumerInfo{spec, sub.session, c.NoAck, c.Exclusive, max(c.Prefetch, sub.window.Limit()), c.Unacked, c.Standing})
 	}
 	return all
 }

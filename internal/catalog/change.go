@@ -18,6 +18,8 @@ const (
 	opDropExchange = "drop-exchange" // and its bindings
 	opAddQueue     = "add-queue"
 	opDropQueue    = "drop-queue" // and its bindings
+	opPutGroup     = "put-group"
+	opDropGroup    = "drop-group"
 	opPause        = "pause"
 	opBind         = "bind"
 	opUnbind       = "unbind"
@@ -41,7 +43,7 @@ type change struct {
 
 	destination string
 	toExchange  bool
-	key         string
+	key         string // or the name of a group
 
 	// Not stored.
 	owner OwnerID
@@ -148,6 +150,10 @@ func (c *Catalog) applyLocked(ch change) error {
 		return v.addQueueLocked(ch)
 	case opDropQueue:
 		return v.dropQueueLocked(ch.name)
+	case opPutGroup:
+		return v.putGroupLocked(ch)
+	case opDropGroup:
+		return v.dropGroupLocked(ch)
 	case opPause:
 		return v.pauseLocked(ch)
 	case opBind:

@@ -38,6 +38,9 @@ func (c *Catalog) describeLocked(all bool) []change {
 				if changes = append(changes, q.addition(v, q.id)); q.Paused() {
 					changes = append(changes, change{op: opPause, vhost: v.name, name: q.Name, paused: true})
 				}
+				for name, g := range q.groups {
+					changes = append(changes, change{op: opPutGroup, vhost: v.name, name: q.Name, key: name, id: g.id, arguments: g.GroupArguments()})
+				}
 			}
 		}
 		for _, x := range v.exchanges.All() {

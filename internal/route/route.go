@@ -78,6 +78,9 @@ type Router[D comparable] interface {
 func New[D comparable](kind string, arguments wire.Table) (Router[D], error) {
 	switch kind {
 	case Direct:
+		if IsSuperStream(kind, arguments) {
+			return &partitioned[D]{direct: direct[D]{}}, nil
+		}
 		return direct[D]{}, nil
 	case Fanout:
 		return &fanout[D]{}, nil

@@ -44,7 +44,7 @@ var deduplicatedKeys = []key[Exchange]{
 }
 
 // Those that the catalog and the routers read for themselves.
-var routingKeys = []key[Exchange]{{name: AlternateExchange}, {name: "hash-header"}, {name: "hash-property"}}
+var routingKeys = []key[Exchange]{{name: AlternateExchange}, {name: "hash-header"}, {name: "hash-property"}, {name: "x-super-stream"}}
 
 // fromText reads an integer written as a string, as the plug-in allowed.
 func fromText(v wire.Value) wire.Value {

@@ -53,7 +53,9 @@ type Queue struct {
 	Retry           Retry
 	Deduplication   Deduplication
 	Relay           Relay
-	Paused          bool // by an operator; it is no argument
+	Retention       Retention // of a stream
+	Filter          Filter    // of a consumer or a group of a stream
+	Paused          bool      // by an operator; it is no argument
 }
 
 // DeadLetter says where a queue's dead messages go.
@@ -71,6 +73,7 @@ func DefaultQueue() Queue {
 		Label: Classic, Overflow: DropHead,
 		MessageTTL: None, Expires: None, MaxLength: None, MaxLengthBytes: None, DeliveryLimit: None, ConsumerTimeout: None,
 		Retry:         Retry{Kind: RetryAll, Max: None},
+		Retention:     Retention{None, None},
 		Deduplication: Deduplication{By: deduplicationHeader},
 	}
 }
@@ -84,6 +87,7 @@ func (q *Queue) CountsDeliveries() bool {
 const (
 	QueueType          = "x-queue-type"
 	DeadLetterExchange = "x-dead-letter-exchange"
+	SingleActive       = "x-single-active-consumer"
 	deadLetterKey      = "x-dead-letter-routing-key"
 	deliveryLimit      = "x-delivery-limit"
 	consumerTimeout    = "x-consumer-timeout"
@@ -116,7 +120,7 @@ var queueKeys = []key[Queue]{
 	{name: "x-overflow", set: func(q *Queue, v wire.Value) string {
 		return oneOf(&q.Overflow, v, "invalid_overflow", DropHead, RejectPublish, RejectPublishDLX)
 	}},
-	{name: "x-single-active-consumer", set: func(q *Queue, v wire.Value) string { return boolean(&q.SingleActive, v) }},
+	{name: SingleActive, set: func(q *Queue, v wire.Value) string { return boolean(&q.SingleActive, v) }},
 	{name: deliveryLimit, set: func(q *Queue, v wire.Value) string { return integer(&q.DeliveryLimit, v, None, math.MaxInt32) }},
 	{name: consumerTimeout, set: func(q *Queue, v wire.Value) string { return integer(&q.ConsumerTimeout, v, 0, MillisMax) }},
 
@@ -145,6 +149,8 @@ var queueKeys = []key[Queue]{
 	{name: QueueType, set: func(q *Queue, v wire.Value) string {
 		return oneOf(&q.Label, v, `"unsupported queue type '%s'"`, Classic, Quorum, Stream)
 	}},
+	{name: maxAge, set: func(q *Queue, v wire.Value) string { return age(&q.Retention.MaxAge, v) }},
+	{name: "x-stream-max-segment-size-bytes", idle: true, set: func(_ *Queue, v wire.Value) string { return integer(new(int64), v, 0, math.MaxInt64) }},
 	{name: "x-queue-mode", idle: true, set: func(_ *Queue, v wire.Value) string {
 		return oneOf(new(string), v, `"unsupported queue mode '%s'"`, "default", "lazy")
 	}},
@@ -168,6 +174,10 @@ func ForQueue(arguments wire.Table) (Queue, *Error) {
 	if _, stated := arguments.Get(deliveryLimit); !stated && q.Label == Quorum && q.DeadLetter.On {
 		q.DeliveryLimit = quorumDeliveryLimit
 	}
+	if q.Label == Stream {
+		return q.asStream(), err
+	}
+	q.Retention.MaxAge = None
 	return q, err
 }
 

@@ -62,6 +62,11 @@ func (q *Queue) headLocked(e *store.Entry, cutoff int64) *store.Log {
 		if q.life == nil {
 			return l
 		}
+		if q.life.cursor.skips(e.Message) {
+			l.Take(e)
+			q.life.edit.remove(l, e.Seq)
+			continue
+		}
 		if deadline := q.life.deadline(e.Message); deadline == 0 || deadline > cutoff {
 			return l
 		}

@@ -55,6 +55,7 @@ type keys struct {
 	complete  bool
 
 	sweepAt    int64
+	stalled    bool // the sweep waits for the disk, and goes on as soon as that answers
 	scratch    []byte
 	candidates []uint64
 }
@@ -120,17 +121,18 @@ func (q *Queue) followLocked(d *store.Draft, to place) {
 	}
 }
 
-// lookUpLocked reports whether a key is held. That is not known if it depends on
+// lookUpLocked reports whether a key has a hold in force that counts. That is not known if it depends on
 // a hold that is in the edit under way, or only on disk, whose read then starts.
-func (q *Queue) lookUpLocked(key []byte, now int64) (held, known bool) {
+func (q *Queue) lookUpLocked(key []byte, now int64, counts func(h hold, persistent bool) bool) (held, known bool) {
 	k := q.keysLocked()
-	if !k.complete && !k.rebuild() {
+	pending := store.Seq(q.life.edit.added(k.log))
+	if !k.complete && (pending > 0 || !k.rebuild()) {
 		return false, false
 	}
 	// An exchange remembers only its newest keys, whether or not it has swept.
 	oldest := store.Seq(0)
 	if size := store.Seq(q.life.rules.Deduplication.Size); size > 0 {
-		next := k.log.Next() + store.Seq(q.life.edit.of(k.log).added.Len())
+		next := k.log.Next() + pending
 		oldest = next - min(next, size)
 	}
 	var e store.Entry
@@ -144,10 +146,11 @@ func (q *Queue) lookUpLocked(key []byte, now int64) (held, known bool) {
 			if !bytes.Equal(key, other) {
 				continue
 			}
-			if q.inForceLocked(h, now) {
+			if !q.inForceLocked(h, now) {
+				k.log.Remove(store.Ranges{}.Add(seq))
+			} else if counts(h, e.Message.Persistent()) {
 				return true, true
 			}
-			k.log.Remove(store.Ranges{}.Add(seq))
 		case seq >= k.log.Next() || k.log.Has(seq):
 			return false, false
 		}
@@ -172,18 +175,24 @@ func (k *keys) rebuild() (complete bool) {
 // sweepKeysLocked drops the oldest holds that have ended.
 func (q *Queue) sweepKeysLocked(now int64) {
 	k := q.life.keys
-	if k == nil || now < k.sweepAt {
+	if k != nil && !k.complete {
+		k.rebuild() // ahead of the first publisher, who would wait for all of it
+	}
+	if k == nil || now < k.sweepAt && !k.stalled {
 		return
 	}
 	const pauseMillis = 100
-	k.sweepAt = now + retryMillis
+	k.sweepAt, k.stalled = now+retryMillis, false
 	rules := &q.life.rules.Deduplication
 	// A message that stays for long must not keep the ended holds behind its own.
 	surplus := k.log.Len() - 2*q.heldMessagesLocked() - workMax
 	var e store.Entry
 	for left := 4 * workMax; k.log.Ready() > 0; left-- {
-		if left == 0 || !k.log.Peek(&e) {
+		if left == 0 {
 			k.sweepAt = now + 1
+			break
+		}
+		if k.stalled = !k.log.Peek(&e); k.stalled {
 			break
 		}
 		h, key := holdOf(e.Message)

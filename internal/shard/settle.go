@@ -58,12 +58,12 @@ func (q *Queue) settleLocked(s *Settlement) {
 	switch {
 	case q.life != nil && q.life.concerns(s.Outcome):
 		q.life.leave(s.Messages, s.Outcome)
-	case s.Outcome <= Rejected:
+	case s.Outcome <= Rejected, q.life != nil && q.life.cursor != nil && q.life.cursor.reader:
 		q.eachLaneLocked(s.Messages, (*store.Log).Remove)
 	default:
 		q.eachLaneLocked(s.Messages, (*store.Log).Return)
 	}
-	if q.life != nil && q.life.active == c && c.unsettled == 0 && q.life.successor != nil {
+	if q.life != nil && q.life.active == c && c.unsettled == 0 && (q.life.successor != nil || c.index == detached) {
 		q.electLocked()
 	}
 	c.rejoinLocked()

@@ -30,7 +30,8 @@ type Shard struct {
 	options store.Options
 	store   atomic.Pointer[store.Store] // replaced under mu
 
-	running    atomic.Bool // rules may act
+	readers    atomic.Uint64 // of streams, ever
+	running    atomic.Bool   // rules may act
 	closing    chan struct{}
 	failed     chan struct{} // closed after err is set
 	err        error
@@ -105,7 +106,15 @@ func (s *Shard) eachQueueLocked(visit func(*Queue, *flush.List), due *flush.List
 // recovered for that id, which may be a tombstone.
 func (s *Shard) Declare(id QueueID, options QueueOptions, rules settings.Queue) *Queue {
 	q := &Queue{shard: s, id: id, options: options}
-	q.woken.L = &q.mu
+	q.mu, q.woken.L = &q.ownMu, &q.ownMu
+	if rules.Label == settings.Stream {
+		q.enlivenLocked().stream = &stream{}
+	}
+	return s.declare(q, rules)
+}
+
+func (s *Shard) declare(q *Queue, rules settings.Queue) *Queue {
+	id := q.id
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.queues[id] = q
@@ -184,11 +193,21 @@ func (s *Shard) rebuild() error {
 	lanes := recoveredLanes(st)
 	s.mu.Lock()
 	s.eachQueueLocked(func(q *Queue, due *flush.List) {
-		if q.evictConsumersLocked(ErrRebuilt, due); q.life != nil {
-			q.life.outbox.fail(ErrRebuilt, due)
+		if q.store == st || q.cursorLocked() != nil && !q.deleted {
+			return // it goes with its stream
 		}
-		q.claimLocked(st, lanes[q.id])
-		q.attendLocked(due)
+		family := q.familyLocked()
+		for _, member := range family {
+			if member.evictConsumersLocked(ErrRebuilt, due); member.life != nil {
+				member.life.outbox.fail(ErrRebuilt, due)
+			}
+		}
+		for _, member := range slices.Backward(family) {
+			if c := member.cursorLocked(); c == nil || !c.reader {
+				member.claimLocked(st, lanes[member.id])
+				member.attendLocked(due)
+			}
+		}
 	}, &due)
 	st.Start()
 	s.store.Store(st)

@@ -2,7 +2,8 @@ package shard
 
 // On a queue with a single active consumer, that is the earliest of the highest
 // priority. When a better one arrives, the active one gets nothing more, and
-// hands over once it has settled what it holds, so that order is kept.
+// hands over once it has settled what it holds, so that order is kept. In a group
+// of a stream that holds for one that has been cancelled too.
 
 func (q *Queue) singleActiveLocked() bool { return q.life != nil && q.life.rules.SingleActive }
 
@@ -29,7 +30,7 @@ func (q *Queue) electLocked() {
 		}
 	}
 	life.successor = nil
-	if active := life.active; active != nil && active.index != detached && active != best {
+	if active := life.active; active != nil && (active.index != detached || life.cursor != nil) && active != best {
 		q.willing.remove(active)
 		if active.unsettled > 0 {
 			life.successor = best

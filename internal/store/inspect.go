@@ -33,14 +33,14 @@ func (l *Log) Bytes() (all, ready int64) {
 		case r.live == r.block.count && r.first >= l.fresh:
 			all, ready = all+int64(r.block.bodyBytes), ready+int64(r.block.bodyBytes)
 		case r.chunk == nil:
-			all, ready = all+int64(r.block.bodyBytes)*int64(r.live)/int64(r.block.count), ready+int64(l.weigh(r))
+			bytes, count := int64(r.block.bodyBytes), int64(r.block.count)
+			all, ready = all+bytes*int64(r.live)/count, ready+bytes*int64(l.readyIn(r))/count
 		default:
 			each(r.chunk.Bytes, func(at uint32, m Message) {
-				if !r.has(planeGone, at) {
-					all += int64(m.BodySize())
+				if size := int64(m.BodySize()); !r.has(planeGone, at) {
+					all, ready = all+size, ready+size*int64(bit(l.isReady(r, at)))
 				}
 			})
-			ready += int64(l.weigh(r))
 		}
 	}
 	return all, ready

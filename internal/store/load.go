@@ -45,78 +45,115 @@ func (l *Log) ReadAhead() {
 	if l.absent == 0 || l.loading || l.ready == 0 {
 		return
 	}
+	if seq := l.firstReady(); l.view != nil {
+		l.readAheadFrom(seq)
+		return
+	}
 	window := int64(readAheadBytes)
 	if l.store.cache.Bytes() > l.store.evictTo() {
 		window /= 16 // many logs are being read, and must not evict each other
 	}
-	l.firstReady()
-	var runs []wanted
+	ready := func(r *run) bool { return r.end() > l.fresh || r.seek(planeReturned, 0, true) < r.span }
+	l.startLoad(l.planLoad(l.runs[l.readHint:], window, ready, func(r *run) bool { return r.chunk != nil }))
+}
+
+// planLoad returns which of the first runs to read, of those that are of use.
+func (l *Log) planLoad(from []run, window int64, ofUse, resident func(*run) bool) (runs []wanted) {
 	var bytes int64
-	for n, i := 0, l.readHint; i < len(l.runs) && n < readAheadRuns && bytes < window; n, i = n+1, i+1 {
+	for n := 0; n < min(len(from), readAheadRuns) && bytes < window; n++ {
 		if runs == nil && (n > readAheadRuns/2 || bytes > window/2) {
 			break
 		}
-		r := &l.runs[i]
-		if r.live == 0 || r.end() <= l.fresh && r.seek(planeReturned, 0, true) == r.span {
+		r := &from[n]
+		if r.live == 0 || !ofUse(r) {
 			continue
 		}
 		if n > 0 && r.block == l.unreadable {
 			break
 		}
-		bytes += int64(r.block.size)
-		if r.chunk == nil {
+		if bytes += int64(r.block.size); !resident(r) {
 			runs = append(runs, wanted{r.first, r.block, n == 0})
 		}
 	}
-	l.startLoad(runs)
+	return runs
 }
 
 // startLoad does nothing if a load is under way: its end wakes the owner too.
 func (l *Log) startLoad(runs []wanted) {
-	if len(runs) > 0 && !l.loading {
-		l.loading = true
-		l.store.spawn(func() { l.load(runs) })
+	if len(runs) == 0 || l.loading {
+		return
+	}
+	l.loading = true
+	holder := l
+	if l.view != nil {
+		holder = l.view.source
+	}
+	if load := func() { l.load(holder, runs) }; l.Rewritten {
+		l.store.spawn(func() { l.store.Chore(load) })
+	} else {
+		l.store.spawn(load)
 	}
 }
 
 // load reads runs and then wakes the owner, under the same lock, so that
 // eviction cannot keep a log from making progress.
-func (l *Log) load(runs []wanted) {
+func (l *Log) load(holder *Log, runs []wanted) {
 	s := l.store
+	account, limit := &s.cache, s.options.CacheBytes
+	if holder != l {
+		account, limit = &s.replay, s.replayBytesMax()
+	}
+	s.loaders <- struct{}{} // until the owner has the chunks, nothing can evict them
+	defer func() { <-s.loaders }()
 	chunks := make([]*memory.Buffer, 0, len(runs))
 	var err error
-	for _, w := range runs {
+	for i, w := range runs {
+		if i > 0 && account.Bytes() > limit {
+			break
+		}
 		var chunk *memory.Buffer
 		if chunk, err = s.readBlock(w.block); err != nil {
 			break
 		}
-		chunk.Charge(&s.cache, 0)
+		chunk.Charge(account, 0)
 		chunks = append(chunks, chunk)
 	}
 
+	// Now, and not after the wake-up, or the evictor would be scheduled ahead of
+	// those who wait for these very chunks.
+	s.checkPressure()
+
 	var due flush.List
 	l.owner.Lock()
+	if holder != l {
+		l.letGo(false)
+	}
 	for i, chunk := range chunks {
-		if r := l.stillAbsent(runs[i]); r != nil {
-			l.setChunk(r, chunk)
-			l.reweigh(r)
-		} else {
+		switch r := holder.stillAbsent(runs[i]); {
+		case r == nil || l.dropped:
 			chunk.Release()
+		case holder != l:
+			l.view.held = append(l.view.held, heldChunk{r.block, r.end(), chunk})
+		default:
+			if l.setChunk(r, chunk); r.stale {
+				l.weigh(r)
+			}
 		}
 	}
 	l.loading = false
 	if err != nil {
 		switch failed := runs[len(chunks)]; {
-		case l.stillAbsent(failed) == nil:
+		case holder.stillAbsent(failed) == nil:
 			err = nil // it was moved or removed meanwhile, and its file rightly reclaimed
 		case !failed.needed:
 			l.unreadable, err = failed.block, nil
 		}
 	}
-	l.owner.WakeLocked(err, &due)
+	if l.owner.WakeLocked(err, &due); holder != l && account.Bytes() > limit {
+		l.letGo(true) // so many are reading that each keeps nothing between its turns
+	}
 	l.owner.Unlock()
 	due.Run()
-	s.checkPressure()
 }
 
 func (l *Log) stillAbsent(w wanted) *run {

@@ -64,7 +64,7 @@ func (rec *recovery) body(id uint64) *Body {
 // restore adds a recovered run, without its transient messages, unless the log
 // has passed it already.
 func (rec *recovery) restore(l *Log, r run, bodyID uint64) {
-	if r.first < l.next || l.dropped {
+	if r.first < l.next || l.dropped || (l.view != nil) != (r.block == marksOnly) {
 		return
 	}
 	for i := r.seek(planeTransient, 0, true); i < r.span; i = r.seek(planeTransient, i+1, true) {
@@ -101,10 +101,17 @@ func (rec *recovery) Apply(record wal.Record) error {
 		l := rec.log(d.logID())
 		if l.mark = Seq(d.number()); l.mark != markOpen {
 			d.require(l.mark <= seqMax)
-			l.next = max(l.next, l.mark) // transient messages had the numbers between
+			if l.view == nil {
+				l.next = max(l.next, l.mark) // transient messages had the numbers between
+			}
 		}
 	case kindDrop:
 		rec.log(d.logID()).drop()
+	case kindPlace:
+		id, from := d.logID(), d.seq()
+		if d.require(id.Lane != bodyLane); !d.bad {
+			rec.change(id, func(l *Log) { l.place(from) })
+		}
 	case kindCounts:
 		rec.applyCounts(d)
 	case kindBegin:
@@ -179,7 +186,11 @@ func (rec *recovery) applyRemoval(d *decoder) {
 		ranges = append(ranges, Range{first, d.upTo(seqMax)})
 	}
 	if !d.bad {
-		rec.change(id, func(l *Log) { l.remove(ranges) })
+		rec.change(id, func(l *Log) {
+			if l.remove(ranges); l.view != nil {
+				l.view.recovered = append(l.view.recovered, ranges...)
+			}
+		})
 	}
 }
 
@@ -196,6 +207,9 @@ func (rec *recovery) finish() error {
 		present[f.ID] = true
 	}
 	for _, l := range rec.store.logs {
+		if l.seenBefore = l.mark; l.view != nil {
+			continue // Follow finishes it
+		}
 		l.seenBefore = min(l.mark, l.next)
 		maps.DeleteFunc(l.counts, func(seq Seq, _ uint32) bool { return !l.Has(seq) })
 		for i := range l.runs {
