@@ -74,6 +74,8 @@ type queueEvents struct {
 	LetterRefused    uint64 `json:"letters_refused,omitempty" doc:"Dropped because a full queue refused them."`
 	LetterCycled     uint64 `json:"letters_cycled,omitempty" doc:"Dropped for a queue in which they had already died."`
 	LetterKept       uint64 `json:"letters_kept,omitempty" doc:"Kept to be tried again."`
+	Abandoned        uint64 `json:"letters_abandoned,omitempty" doc:"Kept ones that were dropped because their source was deleted."`
+	Gaps             uint64 `json:"retention_gaps,omitempty" doc:"Retention removed messages that a stream's consumer had not got to."`
 }
 
 func eventsOf(view broker.QueueView) queueEvents {
@@ -82,6 +84,7 @@ func eventsOf(view broker.QueueView) queueEvents {
 		n[broker.Duplicate], n[broker.Poison], n[broker.Timeout], n[broker.Unreadable],
 		n[broker.DeadRejected], n[broker.DeadExpired], n[broker.DeadOverflowed], n[broker.DeadPoisoned],
 		n[broker.LetterUnroutable], n[broker.LetterRefused], n[broker.LetterCycled], n[broker.LetterKept],
+		n[broker.Abandoned], n[broker.Gap],
 	}
 }
 
