@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"reflect"
 	"regexp"
+	"regexp/syntax"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -21,9 +23,11 @@ const (
 // A listing is the rows R of a list, which are cheap, and the way to make an
 // item T of one. Only the rows that are returned become items.
 type listing[R, T any] struct {
-	rows []R // in the default order; they may be shared, and are never changed
-	name func(R) string
-	item func(R) T
+	rows []R
+	// order is the default one, which also settles ties. Nil is that of the rows.
+	order func(a, b R) int
+	name  func(R) string
+	item  func(R) T
 	// key returns a way to read a field for sorting without making the item, or
 	// nil if it knows none. It may itself be nil.
 	key func(field string) func(R) sortKey
@@ -77,19 +81,42 @@ func parseListQuery(values url.Values) (q listQuery, err error) {
 		return q, &failure{http.StatusBadRequest, "invalid_pagination_parameters",
 			fmt.Sprintf("page must be at least 1, and page_size from 1 to %d", pageSizeMax)}
 	}
-	switch name := values.Get("name"); {
-	case name == "":
-	case values.Get("use_regex") == "true":
-		pattern, err := regexp.Compile("(?i)" + name)
-		if err != nil {
-			return q, badRequest("name: %v", err)
-		}
-		q.matches = pattern.MatchString
-	default:
-		name = strings.ToLower(name)
-		q.matches = func(text string) bool { return strings.Contains(strings.ToLower(text), name) }
+	if name := values.Get("name"); name != "" {
+		q.matches, err = nameFilter(name, values.Get("use_regex") == "true")
 	}
-	return q, nil
+	return q, err
+}
+
+// nameFilter ignores case.
+func nameFilter(name string, isRegexp bool) (func(string) bool, error) {
+	holding := func(part string) func(string) bool {
+		part = strings.ToLower(part)
+		return func(text string) bool { return strings.Contains(strings.ToLower(text), part) }
+	}
+	if !isRegexp {
+		return holding(name), nil
+	}
+	pattern, err := regexp.Compile("(?i)" + name)
+	if err != nil {
+		return nil, badRequest("name: %v", err)
+	}
+	// Package regexp skips ahead to a literal only when case counts, and is ten
+	// times slower than this test, which most names fail.
+	var literals []func(string) bool
+	if parsed, err := syntax.Parse(name, syntax.Perl); err == nil {
+		parts := []*syntax.Regexp{parsed}
+		if parsed.Op == syntax.OpConcat {
+			parts = parsed.Sub
+		}
+		for _, part := range parts {
+			if part.Op == syntax.OpLiteral {
+				literals = append(literals, holding(string(part.Rune)))
+			}
+		}
+	}
+	return func(text string) bool {
+		return !slices.ContainsFunc(literals, func(holds func(string) bool) bool { return !holds(text) }) && pattern.MatchString(text)
+	}, nil
 }
 
 func intParameter(values url.Values, name string, fallback int) (int, error) {
@@ -128,8 +155,7 @@ func list[R, T any](get func(*call) (listing[R, T], error)) endpoint {
 			if err != nil {
 				return err
 			}
-			l.write(c, work, rows, counts, q.columns)
-			return nil
+			return l.write(c, work, rows, counts, q.columns)
 		},
 	}
 }
@@ -138,15 +164,10 @@ func list[R, T any](get func(*call) (listing[R, T], error)) endpoint {
 func (l listing[R, T]) choose(q listQuery) ([]R, *pageCounts, error) {
 	rows := l.rows
 	if q.matches != nil {
-		rows = nil
-		for _, row := range l.rows {
-			if q.matches(l.name(row)) {
-				rows = append(rows, row)
-			}
-		}
+		rows = keep(rows, func(row R) bool { return q.matches(l.name(row)) })
 	}
 	if q.page == 0 {
-		return sortedRange(rows, l.sortKey(q.sort), q.reverse, 0, len(rows)), nil, nil
+		return sortedRange(rows, l.sortKey(q.sort), l.order, q.reverse, 0, len(rows)), nil, nil
 	}
 	pageCount := (len(rows) + q.pageSize - 1) / q.pageSize
 	if q.page > max(pageCount, 1) {
@@ -156,7 +177,7 @@ func (l listing[R, T]) choose(q listQuery) ([]R, *pageCounts, error) {
 	from := (q.page - 1) * q.pageSize
 	to := min(from+q.pageSize, len(rows))
 	counts := &pageCounts{q.page, q.pageSize, pageCount, to - from, len(rows), len(l.rows)}
-	return sortedRange(rows, l.sortKey(q.sort), q.reverse, from, to), counts, nil
+	return sortedRange(rows, l.sortKey(q.sort), l.order, q.reverse, from, to), counts, nil
 }
 
 // sortKey returns nil for the default order.
@@ -182,17 +203,9 @@ func (l listing[R, T]) sortKey(field string) func(R) sortKey {
 }
 
 // write streams the items, so that a long list never lies whole in memory.
-func (l listing[R, T]) write(c *call, work *stint, rows []R, counts *pageCounts, wanted columns) {
-	c.response.Header().Set("Content-Type", "application/json")
+func (l listing[R, T]) write(c *call, work *stint, rows []R, counts *pageCounts, wanted columns) error {
 	e := newEncoder()
-	send := func() error {
-		if e.err != nil {
-			c.logger.Error("cannot encode an HTTP response", "path", c.request.URL.Path, "error", e.err)
-			return e.err
-		}
-		_, err := e.WriteTo(c.response)
-		return err
-	}
+	send := func() error { return e.sendTo(c) }
 	closing := "]"
 	if counts != nil {
 		e.encode(reflect.ValueOf(counts), nil)
@@ -206,15 +219,15 @@ func (l listing[R, T]) write(c *call, work *stint, rows []R, counts *pageCounts,
 		if i > 0 {
 			e.WriteByte(',')
 		}
-		if e.Len() >= streamBytes && work.pause(send) != nil {
-			panic(http.ErrAbortHandler) // the status has gone out, so only a broken connection can tell
+		if e.Len() >= streamBytes {
+			if err := work.pause(send); err != nil {
+				return err
+			}
 		}
 		item = l.item(row)
 		e.encode(reflect.ValueOf(&item).Elem(), wanted)
 	}
 	e.WriteString(closing)
 	work.end()
-	if send() != nil {
-		panic(http.ErrAbortHandler)
-	}
+	return send()
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
@@ -41,7 +42,7 @@ func TestPathsAreSplitBeforeTheyAreDecoded(t *testing.T) {
 		"GET /api/exchanges/%2F/../../more": "allowed []",
 	} {
 		method, target, _ := strings.Cut(request, " ")
-		found, parameters, allowed := m.find(httptest.NewRequest(method, target, nil))
+		found, parameters, allowed := m.find(httptest.NewRequest(method, target, nil), prefix)
 		got := fmt.Sprint("allowed ", allowed)
 		if found != nil {
 			got = fmt.Sprint(found.pattern, " ", slices.Sorted(maps.Values(parameters)))
@@ -111,15 +112,17 @@ func TestListsFilterSortAndProject(t *testing.T) {
 	})
 	const one = `{"page":1,"page_size":100,"page_count":1,"item_count":1,"filtered_count":1,"total_count":3,"items":`
 	for query, want := range map[string]string{
-		"columns=name&sort_reverse=true":                `[{"name":"cat"},{"name":"bee"},{"name":"Ant"}]`,
-		"columns=name&sort=part.a":                      `[{"name":"bee"},{"name":"cat"},{"name":"Ant"}]`,
-		"columns=arguments.max&sort=arguments.max":      `[{"arguments":{}},{"arguments":{"max":9}},{"arguments":{"max":10}}]`,
-		"columns=part.b,nothing&sort=nothing":           `[{"part":{"b":1}},{},{"part":{"b":5}}]`,
-		"columns=part.b,part,part.a&page=1&name=aN":     one + `[{"part":{"a":2,"b":1}}]}`,
-		"columns=parts.b&page=1&name=^a&use_regex=true": one + `[{"parts":[{"b":2}]}]}`,
-		"columns=name&page=2&page_size=2":               `{"page":2,"page_size":2,"page_count":2,"item_count":1,"filtered_count":3,"total_count":3,"items":[{"name":"cat"}]}`,
-		"page=9223372036854775807":                      "there is no page 9223372036854775807: 3 items fill 1 pages of 100",
-		"columns=" + strings.Repeat("a.", columnsMax):   "columns has more than 200 names",
+		"columns=name&sort_reverse=true":                           `[{"name":"cat"},{"name":"bee"},{"name":"Ant"}]`,
+		"columns=name&sort=part.a":                                 `[{"name":"bee"},{"name":"cat"},{"name":"Ant"}]`,
+		"columns=arguments.max&sort=arguments.max":                 `[{"arguments":{}},{"arguments":{"max":9}},{"arguments":{"max":10}}]`,
+		"columns=part.b,nothing&sort=nothing":                      `[{"part":{"b":1}},{},{"part":{"b":5}}]`,
+		"columns=part.b,part,part.a&page=1&name=aN":                one + `[{"part":{"a":2,"b":1}}]}`,
+		"columns=parts.b&page=1&name=^a&use_regex=true":            one + `[{"parts":[{"b":2}]}]}`,
+		"columns=name&page=2&page_size=2":                          `{"page":2,"page_size":2,"page_count":2,"item_count":1,"filtered_count":3,"total_count":3,"items":[{"name":"cat"}]}`,
+		"columns=parts.b&page=1&name=x|A(?:N|z)T?$&use_regex=true": one + `[{"parts":[{"b":2}]}]}`,
+		"columns=parts.b&page=1&name=A.z*T&use_regex=true":         one + `[{"parts":[{"b":2}]}]}`,
+		"page=9223372036854775807":                                 "there is no page 9223372036854775807: 3 items fill 1 pages of 100",
+		"columns=" + strings.Repeat("a.", columnsMax):              "columns has more than 200 names",
 	} {
 		if got := serve(e, query, ""); got != want {
 			t.Errorf("%.60s:\n got %s\nwant %s", query, got, want)
@@ -144,6 +147,7 @@ func TestAPageMakesOnlyItsOwnItems(t *testing.T) {
 func TestARangeIsThatPartOfAStableSort(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rows := rapid.SliceOf(rapid.IntRange(0, 99)).Draw(t, "rows")
+		rows = slices.Repeat(rows, rapid.IntRange(1, 300).Draw(t, "times")) // long enough for sampled pivots
 		reverse := rapid.Bool().Draw(t, "reverse")
 		from := rapid.IntRange(0, len(rows)).Draw(t, "from")
 		to := rapid.IntRange(from, len(rows)).Draw(t, "to")
@@ -152,7 +156,7 @@ func TestARangeIsThatPartOfAStableSort(t *testing.T) {
 		if reverse {
 			slices.Reverse(want)
 		}
-		got := sortedRange(rows, func(n int) sortKey { return sortKey{number: float64(n % 5)} }, reverse, from, to)
+		got := sortedRange(rows, func(n int) sortKey { return sortKey{number: float64(n % 5)} }, nil, reverse, from, to)
 		if !slices.Equal(got, want[from:to]) {
 			t.Fatalf("got %v, want %v", got, want[from:to])
 		}
@@ -189,6 +193,23 @@ func TestListingKeepsToItsShareOnlyWhileTheBrokerIsBusy(t *testing.T) {
 		cancel()
 		if _, err := p.begin(gone); !errors.Is(err, context.Canceled) {
 			t.Errorf("a request whose client has gone got %v", err)
+		}
+	})
+}
+
+func FuzzTextIsRecognisedHoweverItIsCut(f *testing.F) {
+	f.Add([]byte("é€😀"), uint8(0))
+	f.Add([]byte("a\xf0\x9f\x98"), uint8(1))
+	f.Add([]byte("\xe2\xe2\x82\xac"), uint8(2))
+	f.Fuzz(func(t *testing.T, body []byte, size uint8) {
+		var check textCheck
+		accepted := true
+		for piece := range slices.Chunk(body, int(size)+1) {
+			_, err := check.Write(piece)
+			accepted = accepted && err == nil
+		}
+		if got := accepted && len(check.pending) == 0; got != utf8.Valid(body) {
+			t.Fatalf("%q in pieces of %d: text is %v", body, size+1, got)
 		}
 	})
 }

@@ -22,6 +22,7 @@ type queue struct {
 	broker     *Broker
 	isStream   bool
 	declared   atomic.Bool // Queue is set
+	place      int         // in the roster
 	meter      stats.Meter
 	events     atomic.Pointer[events]
 	owner      atomic.Pointer[Session]
@@ -63,10 +64,11 @@ func (o *observer) QueueAdded(definition *catalog.Queue) {
 		q.Queue = (*Broker)(o).queue(stream).DeclareGroup(shard.QueueID(definition.ID()), options, rules)
 	}
 	q.declared.Store(true)
-	o.queues.Store(definition.ID(), q)
 	if !definition.Hidden() {
+		o.roster.add(q)
 		o.connections.count(&o.connections.churn.QueuesCreated)
 	}
+	o.queues.Store(definition.ID(), q)
 }
 
 func (o *observer) QueueChanged(definition *catalog.Queue) {
@@ -133,6 +135,7 @@ func (b *Broker) finishDeletion(definition *catalog.Queue) error {
 func (q *queue) forget() {
 	if _, found := q.broker.queues.LoadAndDelete(q.definition.ID()); found {
 		if q.Forget(); !q.definition.Hidden() {
+			q.broker.roster.remove(q)
 			q.broker.connections.count(&q.broker.connections.churn.QueuesDeleted)
 		}
 	}
