@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -56,7 +57,7 @@ func (ch *channel) allSubscriptions() []*subscription {
 // resumeWindow offers the room that settling has made in a channel-wide
 // prefetch. The order is random, so that no queue can keep it from the others.
 func (ch *channel) resumeWindow() {
-	if ch.windowChanged && ch.window.Limited() {
+	if ch.windowChanged && (ch.window.Limited() || ch.sharing) {
 		for _, sub := range ch.allSubscriptions() {
 			sub.Resume(&ch.due)
 		}
@@ -85,7 +86,7 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 		return wire.Errorf(wire.NotAllowed, "reached maximum (%d) of consumers per channel", limit)
 	}
 	options := shard.ConsumerOptions{Sink: sub, NoAck: m.NoAck, Exclusive: m.Exclusive, Prefetch: ch.prefetch, Window: &ch.window}
-	spec := broker.ConsumerSpec{Queue: queue, Channel: ch.number, Tag: sub.tag, Arguments: m.Arguments}
+	spec := broker.ConsumerSpec{Queue: queue, Channel: ch.number, Tag: sub.tag, Named: m.ConsumerTag != "", Arguments: m.Arguments}
 	if sub.replies {
 		sub.Subscription, err = ch.publisher().ConsumeReplies(spec, options)
 	} else {
@@ -97,7 +98,7 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 
 	o := &ch.out
 	o.mu.Lock()
-	if ch.subscriptions == nil {
+	if ch.sharing = ch.sharing || sub.Shared(); ch.subscriptions == nil {
 		ch.subscriptions = map[string]*subscription{}
 	}
 	ch.subscriptions[sub.tag], sub.announced = sub, true
@@ -126,6 +127,13 @@ func (ch *channel) cancel(tag string) error {
 func (ch *channel) cancelAll() {
 	for _, sub := range ch.allSubscriptions() {
 		_ = ch.cancel(sub.tag) // only storage can fail, which the broker reports
+	}
+	ch.out.mu.Lock()
+	timedOut := ch.timedOut
+	ch.timedOut = nil
+	ch.out.mu.Unlock()
+	for _, sub := range timedOut {
+		_ = ch.session.Cancel(sub.Subscription)
 	}
 }
 
@@ -188,13 +196,21 @@ func (ch *channel) tagLocked(from *shard.Consumer, e *store.Entry, noAck bool) u
 }
 
 // Ended implements shard.Sink.
-func (sub *subscription) Ended(_ error, due *flush.List) {
+func (sub *subscription) Ended(reason error, due *flush.List) {
 	ch := sub.channel
 	o := &ch.out
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if sub.ended = true; sub.announced {
 		sub.announceEndLocked(due)
+	}
+	if errors.Is(reason, shard.ErrTimedOut) {
+		if queue, ok := sub.AutoDeletes(); ok {
+			if ch.timedOut == nil {
+				ch.timedOut = map[shard.QueueID]*subscription{}
+			}
+			ch.timedOut[queue] = sub
+		}
 	}
 	if ch.window.Limited() { // a timeout has made room in it
 		for _, other := range ch.subscriptions {

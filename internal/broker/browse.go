@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/wire"
@@ -69,8 +70,24 @@ func (s *Session) Peek(name string, skip, count int, visit func(*Shown) error) e
 	if err != nil {
 		return err
 	}
-	ready := q.Status().Ready
-	for browser := q.Browse(skip); count > 0; {
+	return s.showAll(q, q.Browse(skip), count, visit)
+}
+
+// PeekStream is Peek from a position in a stream.
+func (s *Session) PeekStream(name string, from settings.Position, skip, count int, visit func(*Shown) error) error {
+	q, err := s.findStream(name)
+	if err != nil {
+		return err
+	}
+	offset, err := q.Locate(from, s.due)
+	if err != nil {
+		return q.refusal(err)
+	}
+	return s.showAll(q, q.BrowseFrom(offset+store.Seq(skip)), count, visit)
+}
+
+func (s *Session) showAll(q *queue, browser *shard.Browser, count int, visit func(*Shown) error) error {
+	for ready := q.Status().Ready; count > 0; {
 		copies, err := browser.Next(count, s.due)
 		if len(copies) == 0 {
 			return q.refusal(err)

@@ -20,12 +20,14 @@ type queue struct {
 	*shard.Queue
 	definition *catalog.Queue
 	broker     *Broker
+	isStream   bool
 	declared   atomic.Bool // Queue is set
 	place      int         // in the roster
 	meter      stats.Meter
 	events     atomic.Pointer[events]
 	owner      atomic.Pointer[Session]
 	redrive    atomic.Pointer[redrive] // the latest
+	debt       *debt                   // the forwarder's own; nil while no letter is kept
 }
 
 // queue returns nil once the deletion is finished.
@@ -41,7 +43,8 @@ func (o *observer) QueueAdded(definition *catalog.Queue) {
 	q := &queue{definition: definition, broker: (*Broker)(o)}
 	rules := definition.Settings()
 	options := shard.QueueOptions{AutoDelete: definition.AutoDelete, Listener: (*listener)(q), Meter: &q.meter}
-	if definition.Holds() == nil {
+	stream, _ := definition.Group()
+	if q.isStream = rules.Label == settings.Stream; definition.Holds() == nil && stream == nil {
 		q.meter.Init(o.sampler, &definition.VHost().Meter, (*gauge)(q))
 	} else {
 		q.meter.Init(o.sampler, nil, (*gauge)(q))
@@ -54,7 +57,12 @@ func (o *observer) QueueAdded(definition *catalog.Queue) {
 	default:
 		options.Keep = store.KeepPersistent
 	}
-	q.Queue = o.shard.Declare(shard.QueueID(definition.ID()), options, rules)
+	if stream == nil {
+		q.Queue = o.shard.Declare(shard.QueueID(definition.ID()), options, rules)
+	} else {
+		options.Keep = store.KeepAll
+		q.Queue = (*Broker)(o).queue(stream).DeclareGroup(shard.QueueID(definition.ID()), options, rules)
+	}
 	q.declared.Store(true)
 	if !definition.Hidden() {
 		o.roster.add(q)

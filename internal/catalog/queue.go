@@ -39,10 +39,14 @@ type Queue struct {
 	id     QueueID
 	holds  *Exchange
 	paused atomic.Bool
+	group  *group
+	groups map[string]*Queue // of a stream
 }
 
-// Hidden reports whether the queue is a holder, or one for direct replies.
-func (q *Queue) Hidden() bool { return q.holds != nil || strings.HasPrefix(q.Name, ReplyPrefix) }
+// Hidden reports whether the queue is a holder, a group, or one for direct replies.
+func (q *Queue) Hidden() bool {
+	return q.holds != nil || q.group != nil || strings.HasPrefix(q.Name, ReplyPrefix)
+}
 
 // ID returns the queue's id.
 func (q *Queue) ID() QueueID { return q.id }
@@ -205,6 +209,9 @@ func (v *VHost) addQueueLocked(ch change) error {
 func (q *Queue) Drop() error {
 	v, c := q.vhost, q.vhost.catalog
 	return c.update(func() (wal.Index, error) {
+		if g := q.group; g != nil && v.queue(q.Name) == g.stream && g.stream.groups[g.name] == q {
+			return 0, c.makeLocked(change{op: opDropGroup, vhost: v.name, name: q.Name, key: g.name}, true)
+		}
 		if v.queue(q.Name) != q {
 			return c.appended, nil
 		}
@@ -223,6 +230,10 @@ func (v *VHost) dropQueueLocked(name string) error {
 	if !found {
 		return v.queueResource(name).notFound()
 	}
+	for _, g := range q.groups {
+		v.catalog.effects.orphaned = append(v.catalog.effects.orphaned, g)
+	}
+	q.groups = nil
 	if q.removeIncoming(); !q.Hidden() {
 		v.queueCount.Add(-1)
 	}

@@ -103,7 +103,7 @@ func (r *Route) match(x *Exchange, keys [][]byte) {
 		}
 		return
 	}
-	if len(keys) > 1 && x.routing != route.Direct && x.routing != route.Topic {
+	if len(keys) > 1 && (x.routing != route.Direct && x.routing != route.Topic || route.IsSuperStream(x.Kind, x.Arguments)) {
 		keys = keys[:1] // the other kinds choose once for a message
 	}
 	x.mu.RLock()

@@ -16,12 +16,11 @@ var idlePolicyKeys = []string{
 	"ha-mode", "ha-params", "ha-sync-mode", "ha-sync-batch-size", "ha-promote-on-shutdown", "ha-promote-on-failure",
 	"max-in-memory-length", "max-in-memory-bytes", "target-group-size", "initial-cluster-size",
 	"stream-filter-size-bytes", "federation-upstream", "federation-upstream-set", "federation-upstream-pattern",
-	"max-age", "stream-max-segment-size-bytes",
 }
 
 // limits are the settings of which the lowest value wins, wherever it is set.
 var limits = []string{
-	"x-expires", "x-message-ttl", "x-max-length", "x-max-length-bytes", deliveryLimit, "x-max-age",
+	"x-expires", "x-message-ttl", "x-max-length", "x-max-length-bytes", deliveryLimit, maxAge,
 }
 
 func argumentOf(policyKey string) string {
@@ -84,9 +83,14 @@ func overlay(upper, lower wire.Table, argument func(string) string) (both wire.T
 }
 
 func tighter(a, b wire.Value) bool {
-	x, _ := a.Int()
-	y, _ := b.Int()
-	return uint64(x) < uint64(y) // None is the loosest
+	size := func(v wire.Value) uint64 {
+		n, isInteger := v.Int()
+		if !isInteger {
+			n, _ = parseAge(string(v.Data))
+		}
+		return uint64(n) // None is the loosest
+	}
+	return size(a) < size(b)
 }
 
 // Combine returns what a policy's and an operator policy's definitions come to.

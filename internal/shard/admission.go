@@ -12,7 +12,7 @@ import (
 // so cannot share a batch with other queues.
 func (life *lifecycle) choosy() bool {
 	r := &life.rules
-	return r.MaxPriority > 0 || r.Deduplication.On || r.Relay != settings.NoRelay || life.refuses()
+	return life.stream != nil || r.MaxPriority > 0 || r.Deduplication.On || r.Relay != settings.NoRelay || life.refuses()
 }
 
 func (life *lifecycle) refuses() bool {
@@ -52,6 +52,9 @@ func (q *Queue) admit(batch *store.Batch, st *store.Store, receipt Receipt, due 
 	if q.life.rules.Relay == settings.RelayNow && receipt != nil && !receipt.Forwarding() {
 		q.life.outbox.await(receipt)
 	}
+	if q.life.stream != nil && a.proceeding() {
+		q.grewLocked(a.now, due)
+	}
 	q.receivedLocked(batch, due)
 	// A duplicate is safe only once its original is.
 	return a.journaled || a.duplicates > 0, a.err
@@ -67,6 +70,15 @@ func (a *admission) commit() {
 	a.uncommitted, a.uncommittedBytes = 0, 0
 }
 
+// handOver commits the messages so far and offers them to consumers, which those
+// with no time to live must not miss.
+func (a *admission) handOver() {
+	arrived := a.uncommitted > 0
+	if a.commit(); arrived {
+		a.receivedLocked(a.batch, a.due)
+	}
+}
+
 // proceeding reports whether there is any point in going on.
 func (a *admission) proceeding() bool {
 	if a.store != a.into {
@@ -80,26 +92,25 @@ func (a *admission) consider(index int, d *store.Draft) {
 	if !a.proceeding() {
 		return
 	}
-	if rules.MaxPriority > 0 || rules.Deduplication.On || rules.Relay != settings.NoRelay {
+	if a.life.stream != nil || rules.MaxPriority > 0 || rules.Deduplication.On || rules.Relay != settings.NoRelay {
 		_ = a.properties.Parse(d.Properties) // they were checked on arrival
 	}
 	keyed := false
 	if rules.Deduplication.On {
 		a.key, keyed = rules.Deduplication.AppendKey(a.key[:0], &a.properties)
 	}
-	if keyed && a.isDuplicate(d) || !a.proceeding() {
-		return
+	switch a.decide(d, keyed) {
+	case take:
+		a.take(d, keyed)
+	case dropDuplicate:
+		a.duplicates++
+	case turnAway:
+		a.refuse(index, d)
 	}
-	if a.life.refuses() && !a.fits(d) {
-		if a.receipt != nil {
-			a.receipt.Refuse(index, a.id)
-		}
-		if rules.Overflow == settings.RejectPublishDLX {
-			a.postLocked(*d, Overflowed, a.now)
-		}
-		return
-	}
+}
 
+func (a *admission) take(d *store.Draft, keyed bool) {
+	rules := &a.life.rules
 	var at place
 	switch rules.Relay {
 	case settings.RelayLater:
@@ -109,7 +120,11 @@ func (a *admission) consider(index int, d *store.Draft) {
 		a.postLocked(*d, Relayed, a.now)
 	default:
 		lane := a.priorityLane(a.properties.Priority())
-		at = place{lane, a.putLocked(a.laneLocked(lane), d)}
+		l := a.laneLocked(lane)
+		if s := a.life.stream; s != nil {
+			s.stamp(d, &a.properties, l.Next()+store.Seq(a.life.edit.of(l).added.Len()))
+		}
+		at = place{lane, a.putLocked(l, d)}
 		a.uncommitted++
 		a.uncommittedBytes += int64(d.BodySize())
 	}
@@ -122,33 +137,69 @@ func (a *admission) consider(index int, d *store.Draft) {
 	}
 }
 
-// isDuplicate may let go of the queue's lock, and may fail the admission.
-func (a *admission) isDuplicate(d *store.Draft) bool {
-	if d.Traits&store.Returning != 0 {
-		return false
+func (a *admission) refuse(index int, d *store.Draft) {
+	rules := &a.life.rules
+	passedOn := rules.Overflow == settings.RejectPublishDLX && rules.DeadLetter.On
+	if passedOn {
+		a.postLocked(*d, Overflowed, a.now)
 	}
+	// A refused letter may be tried again, and each try would pass on a copy.
+	if a.receipt != nil && (!passedOn || !a.receipt.Forwarding()) {
+		a.receipt.Refuse(index, a.id)
+	}
+}
+
+// A verdict is what a queue does with a message.
+type verdict uint8
+
+const (
+	undecided verdict = iota
+	take
+	dropDuplicate
+	turnAway
+)
+
+// decide may let go of the queue's lock. It stays undecided only if there is no
+// point in going on.
+func (a *admission) decide(d *store.Draft, keyed bool) verdict {
 	for committed := false; a.proceeding(); committed = true {
-		if held, known := a.lookUpLocked(a.key, a.now); known {
-			if held {
-				a.duplicates++
-			}
-			return held
+		if v := a.tryToDecide(d, keyed); v != undecided {
+			return v
 		}
 		// The answer is in this very edit, or else on the disk.
-		if a.commit(); committed {
+		if a.handOver(); committed && a.err == nil {
 			a.err = a.waitLocked(a.due)
 		}
 	}
-	return false
+	return undecided
 }
 
-// fits reports whether there is room for a message, if need be after giving
-// those before it to consumers.
-func (a *admission) fits(d *store.Draft) bool {
-	over := func() bool { return a.exceedsLocked(a.uncommitted+1, a.uncommittedBytes+int64(d.BodySize())) }
-	if over() && a.uncommitted > 0 && !a.willing.empty() {
-		a.commit()
-		a.receivedLocked(a.batch, a.due)
+func (a *admission) tryToDecide(d *store.Draft, keyed bool) verdict {
+	if keyed && d.Traits&store.Returning == 0 {
+		counts := func(h hold, persistent bool) bool {
+			weaker := d.Persistent && !persistent && a.options.Keep == store.KeepPersistent
+			return !weaker && (h.until > a.now || h.lane >= laneOutbox || a.receipt == nil || !a.receipt.Replaces(a.id, h.seq))
+		}
+		switch held, known := a.lookUpLocked(a.key, a.now, counts); {
+		case !known, held && len(a.life.leaving) > 0: // its holder may have been rejected
+			return undecided
+		case held:
+			return dropDuplicate
+		}
 	}
-	return !over()
+	if !a.life.refuses() {
+		return take
+	}
+	over, known := a.exceedsLocked(a.uncommitted+1, a.uncommittedBytes+int64(d.BodySize()))
+	if over && a.uncommitted > 0 && !a.willing.empty() {
+		a.handOver() // consumers may make room
+		over, known = a.exceedsLocked(1, int64(d.BodySize()))
+	}
+	switch {
+	case !known, !over && len(a.life.leaving) > 0: // what was requeued comes first
+		return undecided
+	case over:
+		return turnAway
+	}
+	return take
 }

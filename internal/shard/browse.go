@@ -69,6 +69,13 @@ func (q *Queue) Browse(skip int) *Browser {
 	return b
 }
 
+// BrowseFrom starts at an offset of a stream.
+func (q *Queue) BrowseFrom(offset store.Seq) *Browser {
+	b := q.Browse(0)
+	b.stretch[0].next = offset
+	return b
+}
+
 // messageLogsLocked returns the lanes of the messages that are in the queue.
 func (q *Queue) messageLogsLocked() []*store.Log {
 	if q.life == nil {

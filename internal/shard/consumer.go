@@ -53,6 +53,8 @@ type Consumer struct {
 	previous  *Consumer
 	hand      *hand // while a round is being dealt
 
+	renewal   *Consumer // that took its place when its group was moved
+	timedOut  bool      // and has not been cancelled since
 	timeout   int64
 	deadlines map[store.Seq]int64 // of what it holds; nil without a timeout
 	timeoutAt int64               // none of them is earlier
@@ -77,6 +79,10 @@ func (q *Queue) newConsumerLocked(options ConsumerOptions) *Consumer {
 func (q *Queue) Consume(options ConsumerOptions) (*Consumer, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	return q.consumeLocked(options)
+}
+
+func (q *Queue) consumeLocked(options ConsumerOptions) (*Consumer, error) {
 	switch {
 	case q.deleted:
 		return nil, ErrDeleted
@@ -87,7 +93,7 @@ func (q *Queue) Consume(options ConsumerOptions) (*Consumer, error) {
 	c := q.newConsumerLocked(options)
 	c.index = len(q.consumers)
 	q.consumers = append(q.consumers, c)
-	if q.singleActiveLocked() && outranks(c, cmp.Or(q.life.successor, q.life.active)) {
+	if q.singleActiveLocked() && (outranks(c, cmp.Or(q.life.successor, q.life.active)) || q.life.active.index == detached) {
 		q.electLocked()
 	}
 	return c, nil
@@ -106,7 +112,7 @@ func (q *Queue) Get(options ConsumerOptions, take func(from *Consumer, entry *st
 		if q.deleted {
 			return false, ErrDeleted
 		}
-		if q.life != nil && q.life.rules.Paused {
+		if q.pausedLocked() {
 			return false, nil
 		}
 		l := q.headLocked(&entry[0], q.cutoffLocked())
@@ -152,6 +158,7 @@ func (c *Consumer) Resume(due *flush.List) {
 	q := c.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	c = c.currentLocked()
 	c.started = true
 	c.rejoinLocked()
 	q.proceedLocked(due)
@@ -173,12 +180,25 @@ func (c *Consumer) SetPrefetch(prefetch int, due *flush.List) {
 	q := c.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !c.options.NoAck {
+	if c = c.currentLocked(); !c.options.NoAck {
 		c.options.Prefetch = prefetch
 		q.willing.remove(c)
 		c.rejoinLocked()
 		q.proceedLocked(due)
 	}
+}
+
+// SetPriority changes the consumer's priority.
+func (c *Consumer) SetPriority(priority int64, due *flush.List) {
+	q := c.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	c = c.currentLocked()
+	q.willing.remove(c)
+	c.options.Priority = priority
+	q.electLocked()
+	c.rejoinLocked()
+	q.proceedLocked(due)
 }
 
 // Cancel stops deliveries, and requeues nothing. It reports whether that made
@@ -187,7 +207,7 @@ func (c *Consumer) Cancel(spare bool, due *flush.List) (deleted bool) {
 	q := c.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return c.cancelLocked(spare, due)
+	return c.currentLocked().cancelLocked(spare, due)
 }
 
 // Evict cancels the consumer that has a sink, if there is one, and tells the sink
@@ -195,12 +215,12 @@ func (c *Consumer) Cancel(spare bool, due *flush.List) (deleted bool) {
 func (q *Queue) Evict(sink Sink, reason error, due *flush.List) (deleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	i := slices.IndexFunc(q.consumers, func(c *Consumer) bool { return c.options.Sink == sink })
-	if i < 0 {
-		return false
+	for _, member := range q.familyLocked() {
+		if i := slices.IndexFunc(member.consumers, func(c *Consumer) bool { return c.options.Sink == sink }); i >= 0 {
+			deleted = member.consumers[i].cancelLocked(false, due)
+			sink.Ended(reason, due)
+		}
 	}
-	deleted = q.consumers[i].cancelLocked(false, due)
-	sink.Ended(reason, due)
 	return deleted
 }
 
@@ -209,10 +229,13 @@ func (c *Consumer) cancelLocked(spare bool, due *flush.List) (deleted bool) {
 	if q.options.AutoDelete {
 		q.awaitDeparturesLocked(due)
 	}
-	if c.index == detached {
+	switch {
+	case c.index != detached:
+		q.detachLocked(c)
+	case !c.timedOut || q.deleted:
 		return false
 	}
-	q.detachLocked(c)
+	c.timedOut = false
 	if spare || !q.options.AutoDelete || len(q.consumers) > 0 {
 		q.proceedLocked(due)
 		return false
@@ -232,6 +255,9 @@ func (q *Queue) detachLocked(c *Consumer) {
 	q.useLocked()
 	if q.singleActiveLocked() && (c == q.life.active || c == q.life.successor) {
 		q.electLocked()
+	}
+	if cursor := q.cursorLocked(); cursor != nil && cursor.reader {
+		q.deleteLocked()
 	}
 }
 

@@ -23,6 +23,9 @@ const (
 type lifecycle struct {
 	rules settings.Queue
 
+	stream *stream // nil unless the queue is one
+	cursor *cursor // likewise
+
 	timer  *time.Timer
 	wakeAt int64 // when it is set for, or 0
 	usedAt int64
@@ -65,12 +68,20 @@ func (q *Queue) setRulesLocked(rules settings.Queue) {
 	}
 	life := q.enlivenLocked()
 	life.rules, life.usedAt = rules, nowMillis()
-	if rules.MaxLengthBytes == settings.None {
-		for _, l := range q.lanes {
+	if life.stream != nil {
+		life.stream.retainAt = 1
+	}
+	if life.cursor != nil {
+		life.cursor.match = rules.Filter.Matcher()
+	}
+	for _, l := range q.lanes {
+		if l.Rewritten = rules.DeadLetter.On; rules.MaxLengthBytes == settings.None {
 			l.StopWeighing()
 		}
 	}
-	life.active = nil
+	if !rules.SingleActive {
+		life.active, life.successor = nil, nil
+	}
 	for _, c := range q.consumers {
 		q.willing.remove(c)
 	}
@@ -78,6 +89,13 @@ func (q *Queue) setRulesLocked(rules settings.Queue) {
 	for _, c := range q.consumers {
 		c.rejoinLocked()
 	}
+}
+
+func (q *Queue) pausedLocked() bool {
+	if c := q.cursorLocked(); c != nil {
+		q = c.stream
+	}
+	return q.life != nil && q.life.rules.Paused
 }
 
 func (q *Queue) useLocked() {
@@ -103,7 +121,7 @@ func (q *Queue) proceedAtLocked(now, cutoff int64, due *flush.List) {
 		return
 	}
 	// A requeued message keeps its place, so none is delivered past it.
-	if q.departLocked(now); len(q.life.leaving) == 0 && !q.life.rules.Paused {
+	if q.departLocked(now); len(q.life.leaving) == 0 && !q.pausedLocked() {
 		q.dispatchLocked(cutoff, due)
 	}
 	q.options.Meter.Touch()
@@ -120,24 +138,34 @@ func (q *Queue) attendLocked(due *flush.List) {
 	if life != nil {
 		life.outbox.stalled = false
 	}
-	if life != nil && !q.deleted && q.shard.running.Load() {
-		now := nowMillis()
-		if at := q.expiryLocked(); at != 0 && at <= now && len(life.leaving) == 0 {
-			q.deleteLocked()
-			q.options.Listener.Expired()
-			return
-		}
-		q.timeOutLocked(now, due)
-		q.expireAnywhereLocked(now)
-		q.advanceLocked(now)
-		q.sweepKeysLocked(now)
+	if life == nil || q.deleted || !q.shard.running.Load() {
+		q.proceedLocked(due)
+		return
 	}
-	q.proceedLocked(due)
+	now := nowMillis()
+	q.timeOutLocked(now, due)
+	q.expireAnywhereLocked(now)
+	q.advanceLocked(now)
+	if q.sweepKeysLocked(now); life.stream != nil {
+		q.attendStreamLocked(now, due)
+	}
+	q.proceedAtLocked(now, now, due)
+	if at := q.expiryLocked(); at == 0 || at > now {
+		return
+	}
+	if q.overdueLocked(now) { // those messages are dead-lettered first
+		life.usedAt += now + scanGrainMillis - q.expiryLocked()
+		life.stopTimer()
+		q.proceedAtLocked(now, now, due)
+		return
+	}
+	q.deleteLocked()
+	q.options.Listener.Expired()
 }
 
 // expiryLocked returns when the queue will be deleted if nobody uses it, or 0.
 func (q *Queue) expiryLocked() int64 {
-	if life := q.life; life.rules.Expires != settings.None && len(q.consumers) == 0 {
+	if life := q.life; life.rules.Expires != settings.None && len(q.consumers) == 0 && lenOf(life.outbox.kept) == 0 {
 		return life.usedAt + life.rules.Expires
 	}
 	return 0
@@ -153,7 +181,9 @@ func (q *Queue) nextDueLocked() int64 {
 			next = store.Earliest(next, max(at, life.scannedAt+scanGrainMillis))
 		}
 	}
-	next = store.Earliest(next, life.timeoutAt)
+	if next = store.Earliest(next, life.timeoutAt); life.stream != nil {
+		next = store.Earliest(next, life.stream.retainAt)
+	}
 	return store.Earliest(store.Earliest(next, life.keys.next()), life.outbox.next())
 }
 
@@ -178,12 +208,13 @@ func (q *Queue) armLocked(at, now int64) {
 }
 
 func (q *Queue) wake() {
-	q.shard.Admit() // the work to come writes like a publisher
 	var due flush.List
-	q.mu.Lock()
-	q.life.wakeAt = 0
-	q.attendLocked(&due)
-	q.mu.Unlock()
+	q.shard.store.Load().Chore(func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.life.wakeAt = 0
+		q.attendLocked(&due)
+	})
 	due.Run()
 }
 

@@ -17,7 +17,11 @@ func (c *Consumer) timeoutLocked() int64 {
 		return 0
 	case c.options.Timeout != settings.None:
 		return c.options.Timeout
-	case q.life != nil && q.life.rules.ConsumerTimeout != settings.None:
+	}
+	if cursor := q.cursorLocked(); cursor != nil {
+		q = cursor.stream
+	}
+	if q.life != nil && q.life.rules.ConsumerTimeout != settings.None {
 		return q.life.rules.ConsumerTimeout
 	}
 	return c.options.DefaultTimeout
@@ -83,6 +87,7 @@ func (q *Queue) timeOutLocked(now int64, due *flush.List) {
 		q.options.Listener.Noticed(Event{Kind: EventTimeout, Count: 1})
 		attached := c.index != detached
 		if attached {
+			c.timedOut = true
 			q.detachLocked(c)
 		}
 		q.settleLocked(&Settlement{c, Failed, held})

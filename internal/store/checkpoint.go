@@ -15,6 +15,8 @@ import (
 //	      file, offset, record size, block size, shared,
 //	      messages stored, their body bytes, their earliest expiry, the first's time,
 //	      n, n words of the bitmap of what is gone (n is 0 or covers the span)
+//	view                            the log is one
+//	span  first, span, n, n words   a run of a view
 //	count message, deliveries
 //	end   the number that the log's next message gets
 //
@@ -26,6 +28,8 @@ const (
 	itemRun
 	itemEnd
 	itemCount
+	itemView
+	itemSpan
 )
 
 const checkpointRecordBytes = 64 << 10
@@ -102,6 +106,9 @@ func (w *checkpointWriter) item(numbers ...uint64) {
 func (w *checkpointWriter) addLog(l *Log) {
 	if l.stored {
 		w.item(itemLog, l.id.Owner, l.id.Lane, bit(l.dropped), uint64(l.mark))
+		if l.view != nil {
+			w.item(itemView)
+		}
 	}
 	// The copy ends before the first durable run that has no place yet. Its
 	// record, and those of all later ones, will be replayed.
@@ -110,6 +117,11 @@ func (w *checkpointWriter) addLog(l *Log) {
 		r := &l.runs[i]
 		switch {
 		case r.live == 0:
+		case l.view != nil:
+			if l.stored {
+				w.item(itemSpan, uint64(r.first), uint64(r.span))
+				w.addMarks(r)
+			}
 		case r.block.placed.Load():
 			w.liveBytes[r.block.at.File] += r.liveBytes() + wal.RecordOverhead
 			if r.durable && r.first < next {
@@ -121,7 +133,9 @@ func (w *checkpointWriter) addLog(l *Log) {
 	}
 	if l.stored {
 		for seq, deliveries := range l.counts {
-			w.item(itemCount, uint64(seq), uint64(deliveries))
+			if seq < next { // a later number may be given to another message
+				w.item(itemCount, uint64(seq), uint64(deliveries))
+			}
 		}
 		w.item(itemEnd, uint64(next))
 	}
@@ -132,6 +146,10 @@ func (w *checkpointWriter) addRun(r *run) {
 	w.item(itemRun, uint64(r.first), uint64(r.span), r.large.id(),
 		uint64(b.at.File), uint64(b.at.Offset), uint64(b.at.Size), uint64(b.size), bit(b.shared),
 		uint64(b.count), uint64(b.bodyBytes), uint64(b.expires), uint64(b.oldest))
+	w.addMarks(r)
+}
+
+func (w *checkpointWriter) addMarks(r *run) {
 	if r.marks == nil {
 		w.filling = appendNumbers(w.filling, 0)
 		return
@@ -159,6 +177,15 @@ func (rec *recovery) applyCheckpoint(data []byte) error {
 				d.require(bodyID == 0 || rec.current.id.Lane != bodyLane)
 				rec.restore(rec.current, r, bodyID)
 			}
+		case item == itemView:
+			if d.require(rec.current.id.Lane != bodyLane); !d.bad {
+				rec.current.place(0)
+			}
+		case item == itemSpan:
+			r := run{first: d.seq(), span: uint32(d.upTo(spanMax)), durable: true, block: marksOnly}
+			if decodeMarks(d, &r); !d.bad {
+				rec.restore(rec.current, r, 0)
+			}
 		case item == itemCount:
 			rec.current.setCounts([]Count{{d.seq(), d.uint32()}})
 		case item == itemEnd:
@@ -179,6 +206,11 @@ func decodeRun(d *decoder) (r run, bodyID uint64) {
 	at := wal.Position{File: wal.FileID(d.uint32()), Offset: d.uint32(), Size: uint32(d.upTo(wal.RecordBytesMax))}
 	size, shared := int(d.upTo(uint64(at.Size))), d.flag()
 	r.block = placedBlock(at, size, summary{d.uint32(), d.uint32(), int64(d.seq()), int64(d.seq())}, shared)
+	decodeMarks(d, &r)
+	return r, bodyID
+}
+
+func decodeMarks(d *decoder, r *run) {
 	r.live = r.span
 	words := int(d.upTo(spanMax))
 	d.require(r.span > 0 && r.block.count > 0 && (words == 0 || words == wordsFor(r.span)))
@@ -188,5 +220,4 @@ func decodeRun(d *decoder) (r run, bodyID uint64) {
 		r.plane(planeGone)[i] = word
 		r.live -= uint32(bits.OnesCount64(word))
 	}
-	return r, bodyID
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/memory"
 )
 
 // A cursor is the part of a Log that knows which messages are ready.
@@ -18,6 +19,10 @@ type cursor struct {
 	scanBlock  *block
 	scanSeq    Seq
 	scanOffset int
+
+	// What FirstPublished last read.
+	datedSeq    Seq
+	datedMillis int64
 
 	// The mark is the journal's bound on what may have been delivered. A false
 	// "never delivered" could make a consumer repeat a payment, and a sync for
@@ -72,6 +77,9 @@ func (l *Log) Peek(e *Entry) bool {
 	seq := l.firstReady()
 	r := &l.runs[l.readHint]
 	if r.chunk == nil {
+		if l.view != nil {
+			return l.read(seq, e)
+		}
 		l.ReadAhead()
 		return false
 	}
@@ -79,11 +87,28 @@ func (l *Log) Peek(e *Entry) bool {
 	return true
 }
 
+// FirstPublished returns when the first ready message was published, and fails as
+// Peek does. It reads a message only once, so watching a head does not keep
+// bringing it back into the cache.
+func (l *Log) FirstPublished() (millis int64, ok bool) {
+	if l.ready == 0 || l.datedMillis == 0 || l.firstReady() != l.datedSeq {
+		var e Entry
+		if !l.Peek(&e) {
+			return 0, false
+		}
+		l.datedSeq, l.datedMillis = e.Seq, e.Message.PublishedMillis()
+	}
+	return l.datedMillis, true
+}
+
 // Fetch finds any message that is in the log, and fails as Peek does.
 func (l *Log) Fetch(seq Seq, e *Entry) bool {
 	r := l.holder(seq)
 	if r == nil {
 		return false
+	}
+	if l.view != nil {
+		return l.read(seq, e)
 	}
 	if r.chunk == nil {
 		l.startLoad([]wanted{{r.first, r.block, true}})
@@ -179,12 +204,14 @@ func (l *Log) seekReturned(seq Seq) Seq {
 }
 
 // locate finds a live message in its resident run.
-func (l *Log) locate(r *run, seq Seq) Message {
+func (l *Log) locate(r *run, seq Seq) Message { return l.locateIn(r.chunk, r, seq) }
+
+func (l *Log) locateIn(chunk *memory.Buffer, r *run, seq Seq) Message {
 	if l.scanBlock != r.block || l.scanSeq > seq {
 		l.scanBlock, l.scanSeq, l.scanOffset = r.block, r.first, 0
 	}
 	for {
-		m := Message(r.chunk.Bytes[l.scanOffset:])
+		m := Message(chunk.Bytes[l.scanOffset:])
 		size, span := m.extent()
 		found := l.scanSeq == seq
 		l.scanSeq += Seq(span)

@@ -18,8 +18,9 @@ import (
 //	mark    log, the bound on what may have been delivered
 //	drop    log
 //	counts  log, then to the end: (message, deliveries)
-//	begin   owner; its runs, removals and counts apply only once its end follows
+//	begin   owner; its runs, removals, counts and places apply only once its end follows
 //	end     owner
+//	place   log, the number from which it is now a view with nothing removed
 //
 // Every record states an outcome, and applying it to a state that already
 // reflects it changes nothing, so a checkpoint need not stop the logs.
@@ -33,6 +34,7 @@ const (
 	kindCounts
 	kindBegin
 	kindEnd
+	kindPlace
 )
 
 const (
@@ -119,6 +121,11 @@ func (l *Log) recordCounts(counts []Count) {
 
 func (l *Log) recordMark(mark Seq, waiter Waiter) error {
 	return l.store.record(appendNumbers(appendLogID([]byte{kindMark}, l.id), uint64(mark)), nil, nil, waiter)
+}
+
+func (l *Log) recordPlace(from Seq) {
+	l.joinGroup()
+	_ = l.store.record(appendNumbers(appendLogID([]byte{kindPlace}, l.id), uint64(from)), nil, nil, nil) // the owner syncs
 }
 
 func (l *Log) recordDrop() {

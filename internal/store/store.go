@@ -74,10 +74,11 @@ type Store struct {
 	files   *wal.Log
 
 	cache       memory.Account
-	uncommitted atomic.Int64 // bytes appended and not yet committed
-	journaled   atomic.Int64 // bytes appended since the last checkpoint began
-	freed       atomic.Int64 // bytes in files that died since then, roughly
-	runs        atomic.Int64 // live runs in all logs
+	replay      memory.Account // what views have read back
+	uncommitted atomic.Int64   // bytes appended and not yet committed
+	journaled   atomic.Int64   // bytes appended since the last checkpoint began
+	freed       atomic.Int64   // bytes in files that died since then, roughly
+	runs        atomic.Int64   // live runs in all logs
 	ticks       atomic.Int64
 	lastBodyID  atomic.Uint64
 
@@ -87,6 +88,8 @@ type Store struct {
 	evictorBell chan struct{}
 	keeperBell  chan struct{}
 	readers     chan struct{} // a token for each disk read under way
+	loaders     chan struct{} // a token for each load under way
+	chores      chan struct{} // and for each chore
 	done        chan struct{} // closed when err is set
 	workers     sync.WaitGroup
 
@@ -109,6 +112,8 @@ func Open(j journal.Journal, options Options) (*Store, error) {
 		evictorBell: make(chan struct{}, 1),
 		keeperBell:  make(chan struct{}, 1),
 		readers:     make(chan struct{}, readersMax),
+		loaders:     make(chan struct{}, readersMax),
+		chores:      make(chan struct{}, choresMax),
 		done:        make(chan struct{}),
 		logs:        map[LogID]*Log{},
 	}
