@@ -21,6 +21,9 @@ const (
 	// stintMax is the most that one stint is charged. On a crowded machine the
 	// clock also counts time spent waiting for a processor.
 	stintMax = 100 * time.Millisecond
+	// turn is how much a request works before it gives way. It then waits for all
+	// that others did meanwhile, so with short turns one page could starve a scrape.
+	turn = 20 * time.Millisecond
 )
 
 // A Pacer keeps listing, by all clients together, to a share of the processors
@@ -45,7 +48,8 @@ func (p *Pacer) stretch(work time.Duration) time.Duration {
 type Stint struct {
 	pacer   *Pacer
 	ctx     context.Context
-	started time.Time // zero while it is not working
+	started time.Time     // zero while it is not working
+	worked  time.Duration // before that, and not yet charged
 }
 
 // Begin waits until there is room for more work. The caller must end the stint.
@@ -70,26 +74,38 @@ func (s *Stint) resume() error {
 	return nil
 }
 
-// End charges for the work since the stint began. It may be called again.
+// End charges for the work so far. It may be called again.
 func (s *Stint) End() {
-	p, started, now := s.pacer, s.started, time.Now()
-	s.started = time.Time{}
-	if started.IsZero() || !p.busy() {
+	s.stop()
+	p, worked := s.pacer, s.worked
+	if s.worked = 0; worked == 0 || !p.busy() {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.repaid.Before(started) {
-		p.repaid = started
+	if began := time.Now().Add(-worked); p.repaid.Before(began) {
+		p.repaid = began
 	}
-	p.repaid = p.repaid.Add(p.stretch(min(now.Sub(started), stintMax)))
+	p.repaid = p.repaid.Add(p.stretch(min(worked, stintMax)))
 }
 
-// Pause runs something that waits for the client, and so is not charged.
+func (s *Stint) stop() {
+	if !s.started.IsZero() {
+		s.worked, s.started = s.worked+time.Since(s.started), time.Time{}
+	}
+}
+
+// Pause runs something that waits for the client, and so is not charged. It then
+// gives way if the request has had its turn.
 func (s *Stint) Pause(wait func() error) error {
-	s.End()
+	s.stop()
 	if err := wait(); err != nil {
 		return err
 	}
+	if s.worked < turn {
+		s.started = time.Now()
+		return nil
+	}
+	s.End()
 	return s.resume()
 }

@@ -3,6 +3,7 @@ package pace
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,5 +40,32 @@ func TestListingKeepsToItsShareOnlyWhileTheBrokerIsBusy(t *testing.T) {
 		if _, err := p.Begin(gone); !errors.Is(err, context.Canceled) {
 			t.Errorf("a request whose client has gone got %v", err)
 		}
+	})
+}
+
+func TestALongRequestIsNotStarvedByARepeatedOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New(func() bool { return true }, 2)
+		ctx, cancel := context.WithCancel(t.Context())
+		work := func(steps int, each time.Duration) error {
+			s, err := p.Begin(ctx)
+			defer s.End()
+			for ; steps > 0 && err == nil; steps-- {
+				time.Sleep(each)
+				err = s.Pause(ctx.Err)
+			}
+			return err
+		}
+		var pages sync.WaitGroup
+		pages.Go(func() {
+			for work(1, 30*time.Millisecond) == nil {
+			}
+		})
+		start := time.Now()
+		if err := work(150, time.Millisecond); err != nil || time.Since(start) < time.Second || time.Since(start) > 10*time.Second {
+			t.Errorf("150 ms of work took %v, want a few seconds: %v", time.Since(start), err)
+		}
+		cancel()
+		pages.Wait()
 	})
 }
