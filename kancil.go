@@ -64,7 +64,7 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 		DiskFreeLimit: cfg.DiskFreeLimitBytes, MaxMessageBytes: cfg.MaxMessageBytes, DescriptorsMax: descriptorsMax(),
 	})
 	scrapes := metrics.New(b, metrics.Options{
-		Node: nodeName(), Version: Version(), PerObject: cfg.MetricsPerObject, Pacer: management.Pacer(),
+		Logger: logger, Node: nodeName(), Version: Version(), PerObject: cfg.MetricsPerObject, Pacer: management.Pacer(),
 		MemoryBytes: cfg.MemoryBytes, DiskFreeLimit: cfg.DiskFreeLimitBytes,
 	})
 	if cfg.MetricsAuth {

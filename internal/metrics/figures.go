@@ -66,6 +66,8 @@ var eventNames = [broker.EventKinds]string{
 	broker.Poison:           "poison_dropped",
 	broker.Timeout:          "consumer_timeout",
 	broker.Unreadable:       "unreadable",
+	broker.Gap:              "stream_gap",
+	broker.Abandoned:        "letter_abandoned",
 	broker.LetterUnroutable: "letter_unroutable",
 	broker.LetterRefused:    "letter_refused",
 	broker.LetterCycled:     "letter_cycled",

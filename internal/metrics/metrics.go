@@ -6,6 +6,7 @@ package metrics
 
 import (
 	"bufio"
+	"log/slog"
 	"net/http"
 	"slices"
 	"time"
@@ -28,6 +29,7 @@ const (
 
 // Options describe the node.
 type Options struct {
+	Logger        *slog.Logger
 	Node, Version string
 	PerObject     bool // /metrics answers as /metrics/per-object does
 	Pacer         *pace.Pacer
@@ -63,7 +65,8 @@ func New(b *broker.Broker, options Options) http.Handler {
 	mux := http.NewServeMux()
 	for path, form := range map[string]endpoint{"": usual, "/{$}": usual, "/per-object": perObject, "/detailed": detailed} {
 		mux.HandleFunc("GET /metrics"+path, func(w http.ResponseWriter, r *http.Request) {
-			if s.serve(w, r, form) != nil {
+			if err := s.serve(w, r, form); err != nil {
+				options.Logger.Warn("a scrape of the metrics was cut short", "endpoint", form, "peer", r.RemoteAddr, "error", err)
 				panic(http.ErrAbortHandler) // so that half a scrape is not taken for a whole one
 			}
 		})

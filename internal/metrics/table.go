@@ -54,8 +54,25 @@ type table[T any] struct {
 type filled[T any] struct {
 	column[T]
 	folded int64
-	values []byte // a varint for each row
-	used   bool   // some value is not 0
+	values tape // a row's number and its value, unless that is 0
+}
+
+func (col *filled[T]) add(row int, value int64) {
+	if value != 0 {
+		var record [2 * binary.MaxVarintLen64]byte
+		col.values.add(binary.AppendVarint(binary.AppendUvarint(record[:0], uint64(row)), value))
+	}
+}
+
+// nextValue returns a row of -1 after the last.
+func nextValue(values *reel) (row int, value int64) {
+	record := values.next()
+	if record == nil {
+		return -1, 0
+	}
+	number, n := binary.Uvarint(record)
+	value, _ = binary.Varint(record[n:])
+	return int(number), value
 }
 
 // objectsPerStint is about a millisecond's reading.
@@ -81,7 +98,13 @@ func (t *table[T]) write(c *scrape, objects iter.Seq[*T]) error {
 	if columns == nil {
 		return nil
 	}
-	var names rows
+	var names tape
+	defer func() {
+		names.release()
+		for i := range columns {
+			columns[i].values.release()
+		}
+	}()
 	var labels []byte
 	seen := 0
 	for object := range objects {
@@ -92,8 +115,7 @@ func (t *table[T]) write(c *scrape, objects iter.Seq[*T]) error {
 		for i := range columns {
 			switch col := &columns[i]; {
 			case c.form != aggregated:
-				value := col.value(object)
-				col.values, col.used = binary.AppendVarint(col.values, value), col.used || value != 0
+				col.add(seen, col.value(object))
 			case col.fold != nil:
 				col.folded = col.fold(col.folded, col.value(object))
 			}
@@ -107,7 +129,7 @@ func (t *table[T]) write(c *scrape, objects iter.Seq[*T]) error {
 	family := ""
 	for i := range columns {
 		col := &columns[i]
-		if c.form != aggregated && (seen == 0 || col.sparse && !col.used) {
+		if c.form != aggregated && (seen == 0 || col.sparse && col.values == nil) {
 			continue
 		}
 		if col.name != family {
@@ -130,7 +152,7 @@ func kindOf(name string) string {
 	return "gauge"
 }
 
-func (col *filled[T]) write(c *scrape, names rows) error {
+func (col *filled[T]) write(c *scrape, names tape) error {
 	if c.form == aggregated {
 		if col.total != nil {
 			col.folded = c.totals[*col.total]
@@ -138,11 +160,15 @@ func (col *filled[T]) write(c *scrape, names rows) error {
 		_, err := c.out.Write(col.appendValue([]byte(col.name+" "), col.folded))
 		return err
 	}
-	line, end, values := []byte(col.name+"{"), col.labels+"} ", col.values
-	start := len(line)
-	for labels := range names.all() {
-		value, n := binary.Varint(values)
-		if values = values[n:]; value == 0 && col.sparse {
+	line, end := []byte(col.name+"{"), col.labels+"} "
+	start, rows, values := len(line), reel{rest: names}, reel{rest: col.values}
+	dueRow, dueValue := nextValue(&values)
+	for row, labels := 0, rows.next(); labels != nil; row, labels = row+1, rows.next() {
+		var value int64
+		if row == dueRow {
+			value = dueValue
+			dueRow, dueValue = nextValue(&values)
+		} else if col.sparse {
 			continue
 		}
 		line = col.appendValue(append(append(line[:start], labels...), end...), value)
@@ -161,32 +187,6 @@ func (col *column[T]) appendValue(line []byte, value int64) []byte {
 		return append(strconv.AppendFloat(line, float64(value)/1000, 'f', -1, 64), '\n')
 	}
 	return append(strconv.AppendInt(line, value, 10), '\n')
-}
-
-// rows are the labels of objects, each after its length, in chunks that never move.
-type rows [][]byte
-
-func (r *rows) add(labels []byte) {
-	const rowChunkBytes = 32 << 10
-	if n := len(*r); n == 0 || len((*r)[n-1])+binary.MaxVarintLen32+len(labels) > rowChunkBytes {
-		*r = append(*r, make([]byte, 0, rowChunkBytes))
-	}
-	last := &(*r)[len(*r)-1]
-	*last = append(binary.AppendUvarint(*last, uint64(len(labels))), labels...)
-}
-
-func (r rows) all() iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for _, chunk := range r {
-			for len(chunk) > 0 {
-				size, n := binary.Uvarint(chunk)
-				if !yield(chunk[n:][:size]) {
-					return
-				}
-				chunk = chunk[n:][size:]
-			}
-		}
-	}
 }
 
 var escapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)

@@ -182,3 +182,19 @@ func TestMetricsCanNeedALogin(t *testing.T) {
 		}
 	}
 }
+
+func TestALongScrapeKeepsEachFigureWithItsQueue(t *testing.T) {
+	t.Parallel()
+	const count = 5000
+	b := harness.StartProcess(t, loading(t, `{"queues":[`+entries(count, `{"vhost":"/","name":"q%d"}`)+`]}`))
+	c, want := connect(t, b.Addr), series{}
+	for i := range count {
+		size := i % 3 * i
+		if size > 0 {
+			c.send(fmt.Sprint("q", i), strings.Repeat("x", size))
+		}
+		want[fmt.Sprintf(`rabbitmq_queue_messages_bytes{vhost="/",queue="q%d"}`, i)] = float64(size)
+	}
+	c.awaitReady(fmt.Sprint("q", count-1), 1)
+	awaitSeries(t, b, "/metrics/per-object", want)
+}
