@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/config"
 	"github.com/kancilmq/kancil/internal/control"
+	"github.com/kancilmq/kancil/internal/metrics"
 	"github.com/kancilmq/kancil/internal/settings"
 )
 
@@ -63,6 +63,13 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 		PathPrefix: cfg.HTTPPathPrefix, Headers: cfg.HTTPHeaders, DataDir: cfg.DataDir, MemoryBytes: cfg.MemoryBytes,
 		DiskFreeLimit: cfg.DiskFreeLimitBytes, MaxMessageBytes: cfg.MaxMessageBytes, DescriptorsMax: descriptorsMax(),
 	})
+	scrapes := metrics.New(b, metrics.Options{
+		Logger: logger, Node: nodeName(), Version: Version(), PerObject: cfg.MetricsPerObject, Pacer: management.Pacer(),
+		MemoryBytes: cfg.MemoryBytes, DiskFreeLimit: cfg.DiskFreeLimitBytes,
+	})
+	if cfg.MetricsAuth {
+		scrapes = management.ForMonitors(scrapes)
+	}
 	servers := &web{logger: logger}
 	servers.serve(socket, management.OwnerHandler())
 	for _, l := range s.listeners {
@@ -72,7 +79,7 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 		case HTTP, HTTPS:
 			servers.serve(l, management.Handler())
 		case Metrics, MetricsTLS:
-			servers.serve(l, http.NotFoundHandler())
+			servers.serve(l, scrapes)
 		}
 	}
 	s.close = sync.OnceValue(func() error {
