@@ -70,8 +70,8 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 	if cfg.MetricsAuth {
 		scrapes = management.ForMonitors(scrapes)
 	}
-	servers := &web{logger: logger}
-	servers.serve(socket, management.OwnerHandler())
+	servers, owner := &web{logger: logger}, &web{logger: logger}
+	owner.serve(socket, management.OwnerHandler())
 	for _, l := range s.listeners {
 		switch l.protocol {
 		case AMQP, AMQPS:
@@ -85,7 +85,8 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 	s.close = sync.OnceValue(func() error {
 		messaging.Close()
 		servers.close()
-		return b.Close()
+		owner.finish()
+		return b.CloseThen(owner.close) // scripts take the socket's end to mean that they can start another broker
 	})
 	return s, nil
 }

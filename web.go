@@ -60,6 +60,11 @@ func (w *web) close() {
 		}
 	}
 	w.workers.Wait()
+	w.finish()
+}
+
+// finish is close without ceasing to listen.
+func (w *web) finish() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.finished = true

@@ -205,7 +205,10 @@ func (b *Broker) Failed() <-chan struct{} { return b.failed }
 func (b *Broker) BeginShutdown() { b.stopping.Store(true) }
 
 // Close commits everything and unlocks the directory. All sessions must be closed.
-func (b *Broker) Close() error {
+func (b *Broker) Close() error { return b.CloseThen(func() {}) }
+
+// CloseThen is Close with a last step to take while the directory is still locked.
+func (b *Broker) CloseThen(last func()) error {
 	b.end()
 	b.workers.Wait()
 	b.expired.stop() // first, since it waits for letters to be carried
@@ -222,5 +225,6 @@ func (b *Broker) Close() error {
 	if b.catalog != nil {
 		catalogErr = b.catalog.Close()
 	}
+	last()
 	return cmp.Or(shardErr, catalogErr, b.lock.Close())
 }
