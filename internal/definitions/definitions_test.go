@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"os"
@@ -164,6 +165,17 @@ func TestABadImportNamesItsEntryAndChangesNothing(t *testing.T) {
 	}
 	if after := exported(t, c, ""); after != before {
 		t.Errorf("the definitions became:\n%s", after)
+	}
+}
+
+func TestOwnHashesAreExportedAsBase64ForRabbitMQsSake(t *testing.T) {
+	hash, err := password.NewVerifier().New(t.Context(), []byte("secret"))
+	must(t, err)
+	c := catalogOf(t, `{"users":[{"name":"u","hashing_algorithm":"`+hash.Algorithm+`","password_hash":"`+hash.Encoded+`"}]}`)
+	text := exported(t, c, "")
+	wantText(t, text, `"password_hash":"`+base64.StdEncoding.EncodeToString([]byte(hash.Encoded))+`"`)
+	if u, _ := catalog.Get(catalogOf(t, text), catalog.User{Name: "u"}); u.Hash() != hash {
+		t.Error("the hash came back changed")
 	}
 }
 

@@ -122,7 +122,7 @@ func (e *exporter) arrange(documents []catalog.Document) (a arranged) {
 	for _, d := range documents {
 		switch d := d.(type) {
 		case catalog.User:
-			a.users = append(a.users, user{Name: d.Name, PasswordHash: d.PasswordHash, HashingAlgorithm: d.HashingAlgorithm,
+			a.users = append(a.users, user{Name: d.Name, PasswordHash: d.Hash().Base64(), HashingAlgorithm: d.HashingAlgorithm,
 				Tags: d.Tags, Limits: amqpjson.Table(ofUsers[d.Name])})
 		case catalog.VHostSpec:
 			m := metadata{d.Description, d.Tags, d.DefaultQueueType, d.Protected}

@@ -72,7 +72,10 @@ func Parse(algorithm, encoded string) (Hash, error) {
 		err = fmt.Errorf("hashing_algorithm is unknown; give %s, %s, %s or %s", SHA256, SHA512, MD5, Bcrypt)
 	case encoded == "":
 	case h.Algorithm == Bcrypt:
-		err = checkBcrypt(encoded)
+		if decoded, notBase64 := base64.StdEncoding.DecodeString(encoded); notBase64 == nil {
+			h.Encoded = string(decoded)
+		}
+		err = checkBcrypt(h.Encoded)
 	default:
 		_, err = h.decodeSalted()
 	}
@@ -80,6 +83,15 @@ func Parse(algorithm, encoded string) (Hash, error) {
 		return Hash{}, err
 	}
 	return h, nil
+}
+
+// Base64 returns Encoded in a form that Parse takes, and RabbitMQ too: it refuses
+// a whole definitions file for one hash that is not base64.
+func (h Hash) Base64() string {
+	if h.Algorithm == Bcrypt {
+		return base64.StdEncoding.EncodeToString([]byte(h.Encoded))
+	}
+	return h.Encoded
 }
 
 func checkBcrypt(encoded string) error {
