@@ -76,8 +76,8 @@ type queueEvents struct {
 	LetterRefused    uint64 `json:"letters_refused,omitempty" doc:"Dropped because a full queue refused them."`
 	LetterCycled     uint64 `json:"letters_cycled,omitempty" doc:"Dropped for a queue in which they had already died."`
 	LetterKept       uint64 `json:"letters_kept,omitempty" doc:"Kept to be tried again."`
-	LetterAbandoned  uint64 `json:"letters_abandoned,omitempty" doc:"Kept, and then dropped because their source was deleted."`
-	Missed           uint64 `json:"missed_by_retention,omitempty" doc:"Removed from a stream before a reader, or the group, settled them."`
+	Abandoned        uint64 `json:"letters_abandoned,omitempty" doc:"Kept ones that were dropped because their source was deleted."`
+	Gaps             uint64 `json:"retention_gaps,omitempty" doc:"Retention removed messages that a stream's consumer had not got to."`
 }
 
 func eventsOf(view broker.QueueView) queueEvents {

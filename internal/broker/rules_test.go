@@ -224,6 +224,23 @@ func TestMessageWithNoTimeToLiveIsDeliveredWhileTheNextOnesKeyIsRead(t *testing.
 	})
 }
 
+func TestBatchThatAnotherQueueSharesLeavesRoomToReadForAChoosyOne(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.declare("plain", nil)
+		s.declare("choosy", table{"x-max-length-bytes": number(500), "x-overflow": word("reject-publish"), "x-dead-letter-exchange": word("")})
+		s.send("choosy", slices.Concat(idsSized(1, 300, 400), idsSized(2, 0, 10))...)
+		s.settle(shard.Accepted, s.take("choosy"))
+		s.restart()
+		c := idsSized(1, 340, 380)[0]
+		for _, name := range []string{"plain", "choosy"} {
+			s.must(s.Bind(catalog.BindingSpec{Source: deadExchange, Destination: name}))
+		}
+		_, err := s.publish(deadExchange, "", c.id, c.properties(0))
+		s.must(err)
+		s.wantStatus("choosy", shard.Status{Ready: 3})
+	})
+}
+
 func TestKeysOnDiskAreForgottenOnceDeduplicationIsOff(t *testing.T) {
 	inScene(t, func(s *scene) {
 		s.declare("q", table{"x-message-deduplication": yes})
@@ -243,13 +260,13 @@ func TestChangeOfRulesLeavesTheSingleActiveConsumerInCharge(t *testing.T) {
 		s.send("q", keyed(1, ""), keyed(2, ""))
 		_, err := s.consume("q", shard.ConsumerOptions{Prefetch: 1}, nil)
 		s.must(err)
-		s.wantStatus("q", shard.Status{Ready: 1, Consumers: 1})
+		s.wantStatus("q", shard.Status{Ready: 1, Unacked: 1, Consumers: 1})
 		_, err = s.consume("q", shard.ConsumerOptions{}, wire.Table{}.Append("x-priority", number(1)))
 		s.must(err)
 		rules := s.engine("q").definition.Settings()
 		rules.MaxLength = 100
 		s.engine("q").SetRules(rules, &s.due)
-		s.wantStatus("q", shard.Status{Ready: 1, Consumers: 2})
+		s.wantStatus("q", shard.Status{Ready: 1, Unacked: 1, Consumers: 2})
 	})
 }
 
@@ -267,5 +284,28 @@ func TestCrashDuringADeletionLeavesNoQueueThatLosesItsMessages(t *testing.T) {
 		s.send("q", urgent)
 		s.restart()
 		s.wantStatus("q", shard.Status{Ready: 1})
+	})
+}
+
+func TestKeptLettersKeepTheirOrderForOneFullQueueWhileAnotherTakesSome(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.declare("q", table{"x-max-length": number(0), "x-dead-letter-exchange": word(deadExchange), "x-dead-letter-strategy": word("at-least-once")})
+		for _, name := range []string{"a", "b"} {
+			s.declare(name, table{"x-max-length": number(1), "x-overflow": word("reject-publish")})
+			s.must(s.Bind(catalog.BindingSpec{Source: deadExchange, Destination: name}))
+			s.send(name, keyed(1, ""))
+		}
+		s.send("q", keyed(2, ""), keyed(3, ""), keyed(4, ""))
+		for _, turn := range []struct {
+			queue string
+			id    int
+		}{{"a", 1}, {"b", 1}, {"b", 2}, {"b", 3}, {"b", 4}, {"a", 2}} {
+			s.pause(2 * time.Second)
+			r := s.take(turn.queue)
+			if id, _ := s.identify(r); id != turn.id {
+				s.t.Fatalf("%s gave message %d, want %d", turn.queue, id, turn.id)
+			}
+			s.settle(shard.Accepted, r)
+		}
 	})
 }

@@ -270,7 +270,7 @@ type streamFigures struct {
 	First  int64 `json:"first_offset"`
 	Next   int64 `json:"next_offset"`
 	Events struct {
-		Missed int64 `json:"missed_by_retention"`
+		Missed int64 `json:"retention_gaps"`
 	} `json:"events"`
 }
 
