@@ -2,11 +2,9 @@ package operating
 
 import (
 	"context"
-	"crypto/tls"
 	"flag"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -91,33 +89,33 @@ func durable(b *testing.B, c *client, through generator.Dialer) float64 {
 	return float64(*messages) / took.Seconds()
 }
 
-// compare takes turns, so that the machine's moods fall on both sides, and reports medians.
-func compare(b *testing.B, plain, burdened func() float64) {
-	var rates [2][]float64
-	plain() // grows the files that later rounds reuse
+// compare takes turns, so that the machine's moods fall on both sides, and reports
+// medians. The broker's processor time says more than the rates on a shared machine.
+func compare(b *testing.B, broker *harness.Broker, without, with func() float64) {
+	var rates, micros [2][]float64
+	without() // grows the files that later rounds reuse
 	for range *rounds {
-		rates[0], rates[1] = append(rates[0], plain()), append(rates[1], burdened())
+		for side, run := range []func() float64{without, with} {
+			before := broker.ProcessorTime()
+			rates[side] = append(rates[side], run())
+			micros[side] = append(micros[side], float64((broker.ProcessorTime()-before).Microseconds())/float64(*messages))
+		}
 	}
 	median := func(all []float64) float64 { return slices.Sorted(slices.Values(all))[len(all)/2] }
-	b.Logf("without %.0f, with %.0f", rates[0], rates[1])
-	b.ReportMetric(median(rates[0]), "msgs/s-without")
-	b.ReportMetric(median(rates[1]), "msgs/s-with")
+	for side, name := range []string{"without", "with"} {
+		b.Logf("%s: %.0f msgs/s", name, rates[side])
+		b.ReportMetric(median(rates[side]), "msgs/s-"+name)
+		b.ReportMetric(median(micros[side]), "broker-µs/msg-"+name)
+	}
 	b.ReportMetric(100*median(rates[1])/median(rates[0]), "%-kept")
 }
-
-type tlsDialer struct {
-	addr   string
-	config *tls.Config
-}
-
-func (d tlsDialer) Dial() (net.Conn, error) { return tls.Dial("tcp", d.addr, d.config) }
 
 // BenchmarkTLS includes the clients' own encryption, on the same processors.
 func BenchmarkTLS(b *testing.B) {
 	measure(b, func() {
 		broker, ca := startSecured(b)
 		c := connect(b, broker.Addr)
-		compare(b, func() float64 { return durable(b, c, broker) }, func() float64 { return durable(b, c, tlsDialer{broker.TLSAddr, ca.Client("")}) })
+		compare(b, broker, func() float64 { return durable(b, c, broker) }, func() float64 { return durable(b, c, generator.TLS{Addr: broker.TLSAddr, Config: ca.Client("")}) })
 	})
 }
 
@@ -160,7 +158,7 @@ func BenchmarkWatched(b *testing.B) {
 				b.ReportMetric(time.Since(began).Seconds(), "s-idle")
 
 				load := func() float64 { return durable(b, c, broker) }
-				compare(b, load, func() float64 {
+				compare(b, broker, load, func() float64 {
 					ctx, stop := context.WithCancel(b.Context())
 					defer stop()
 					ended := make(chan error, 1)

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Files returns the files of the data directory by path.
@@ -64,6 +66,21 @@ func (b *Broker) PeakMemoryBytes() (int64, bool) {
 		b.t.Fatalf("reading VmHWM: %v", err)
 	}
 	return kibibytes << 10, true
+}
+
+// ProcessorTime returns what the broker has used since it started, or 0 where that is unknown.
+func (b *Broker) ProcessorTime() time.Duration {
+	const tick = 10 * time.Millisecond
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", b.process.cmd.Process.Pid))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) < 13 {
+		return 0
+	}
+	var user, system time.Duration
+	if _, err := fmt.Sscan(fields[11]+" "+fields[12], &user, &system); err != nil {
+		b.t.Fatalf("reading the processor time: %v", err)
+	}
+	return (user + system) * tick
 }
 
 func raceDetector() bool {
