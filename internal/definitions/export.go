@@ -22,7 +22,7 @@ func Export(w io.Writer, c *catalog.Catalog, vhostName, version string) error {
 	d := c.Export(vhostName)
 	documents := e.arrange(d.Documents)
 
-	e.out.WriteString(`{"product_name":"Kancil"`)
+	e.write(`{"product_name":"Kancil"`)
 	for _, key := range []string{"product_version", "rabbit_version", "rabbitmq_version"} {
 		e.field(key, version)
 	}
@@ -42,7 +42,7 @@ func Export(w io.Writer, c *catalog.Catalog, vhostName, version string) error {
 	writeEach(e, "queues", d.Queues, e.queue)
 	writeEach(e, "exchanges", d.Exchanges, e.exchange)
 	writeEach(e, "bindings", d.Bindings, e.binding)
-	e.out.WriteString("}\n")
+	e.write("}\n")
 	return cmp.Or(e.err, e.out.Flush())
 }
 
@@ -68,24 +68,26 @@ func encode[T any](e *exporter, value T) []byte {
 	return bytes.TrimSpace(e.line.Bytes())
 }
 
+func (e *exporter) write(text string) {
+	_, err := e.out.WriteString(text)
+	e.err = cmp.Or(e.err, err)
+}
+
 func (e *exporter) field(key, value string) {
-	e.out.WriteString(`,"` + key + `":`)
-	e.out.Write(encode(e, value))
+	e.write(`,"` + key + `":` + string(encode(e, value)))
 }
 
 func same[T any](value T) T { return value }
 
 func writeEach[T, E any](e *exporter, section string, all []T, entry func(T) E) {
-	e.out.WriteString(",\n\"" + section + `":[`)
+	e.write(",\n\"" + section + `":[`)
 	for i := 0; i < len(all) && e.err == nil; i++ {
 		if i > 0 {
-			e.out.WriteByte(',')
+			e.write(",")
 		}
-		e.out.WriteByte('\n')
-		_, err := e.out.Write(encode(e, entry(all[i])))
-		e.err = cmp.Or(e.err, err)
+		e.write("\n" + string(encode(e, entry(all[i]))))
 	}
-	e.out.WriteByte(']')
+	e.write("]")
 }
 
 // place returns the vhost that an entry states.

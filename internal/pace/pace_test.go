@@ -58,7 +58,8 @@ func TestALongRequestIsNotStarvedByARepeatedOne(t *testing.T) {
 		}
 		var pages sync.WaitGroup
 		pages.Go(func() {
-			for work(1, 30*time.Millisecond) == nil {
+			for ctx.Err() == nil {
+				_ = work(1, 30*time.Millisecond) // it fails only at the end
 			}
 		})
 		start := time.Now()

@@ -136,7 +136,9 @@ func TestLowDiskBlocksPublishersUntilItClears(t *testing.T) {
 
 		b.setAlarm(false)
 		equal(t, "blocked", receive(t, "notice", blockings).Active, false)
-		equal(t, "acked", receive(t, "confirm", confirms).Ack && receive(t, "confirm", confirms).Ack, true)
+		for range 2 {
+			equal(t, "acked", receive(t, "confirm", confirms).Ack, true)
+		}
 		b.wantQueued("out", "a", "b")
 	}
 }

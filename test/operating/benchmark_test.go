@@ -22,7 +22,7 @@ import (
 //
 // BenchmarkImport also takes KANCIL_TEST_URI with KANCIL_TEST_HTTP_URL.
 var (
-	messages = flag.Int("messages", 2_000_000, "messages in one round of a benchmark")
+	messages = flag.Int("messages", 4_000_000, "messages in one round of a benchmark")
 	rounds   = flag.Int("rounds", 5, "rounds of each side of a comparison")
 	queues   = flag.Int("queues", 100_000, "queues that are scraped and listed")
 )
