@@ -77,7 +77,7 @@ type queueEvents struct {
 	LetterCycled     uint64 `json:"letters_cycled,omitempty" doc:"Dropped for a queue in which they had already died."`
 	LetterKept       uint64 `json:"letters_kept,omitempty" doc:"Kept to be tried again."`
 	Abandoned        uint64 `json:"letters_abandoned,omitempty" doc:"Kept ones that were dropped because their source was deleted."`
-	Gaps             uint64 `json:"retention_gaps,omitempty" doc:"Retention removed messages that a stream's consumer had not got to."`
+	Gaps             uint64 `json:"retention_gaps,omitempty" doc:"Messages that retention removed before a stream's reader, or the group, had settled them."`
 }
 
 func eventsOf(view broker.QueueView) queueEvents {
