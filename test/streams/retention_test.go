@@ -46,7 +46,7 @@ func TestASizeLimitRemovesTheOldest(t *testing.T) {
 		}
 		return nil
 	})
-	c.subscribe(name, 10, from(480)).readOffsets(480, 500)
+	c.subscribe(name, 100, from(480)).readOffsets(480, 500)
 }
 
 func TestASizeLimitKeepsTheLastMessage(t *testing.T) {
@@ -78,7 +78,7 @@ func TestAgeIsCountedAcrossARestart(t *testing.T) {
 }
 
 func TestAWeeksRetentionKeepsSeveralFilesOverRestarts(t *testing.T) {
-	eachStop(t, func(t *testing.T, c *client, restart func() *client) {
+	eachStop(t, func(_ *testing.T, c *client, restart func() *client) {
 		name := c.stream(amqp.Table{"x-max-age": "7D", "x-stream-max-segment-size-bytes": 100 * kibibyte})
 		const rounds, count = 3, 1000
 		for range rounds { // each start begins a new file
