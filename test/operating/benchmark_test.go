@@ -27,13 +27,6 @@ var (
 	queues   = flag.Int("queues", 100_000, "queues that are scraped and listed")
 )
 
-func measure(b *testing.B, run func()) {
-	for b.Loop() {
-		run()
-	}
-	b.ReportMetric(0, "ns/op") // hides it
-}
-
 func apiOf(b *harness.Broker) string {
 	base := "http://" + b.HTTPAddr
 	if harness.External() {
@@ -67,7 +60,7 @@ func BenchmarkImport(b *testing.B) {
 	file := `{"exchanges":[{"name":"orders","type":"topic","durable":true,"auto_delete":false,"internal":false,"arguments":{}}],
 		"queues":[` + entries(count, queueEntry) + `],"bindings":[` + entries(count,
 		`{"source":"orders","destination":"orders.customer.%d","destination_type":"queue","routing_key":"order.%[1]d.#","arguments":{}}`) + `]}`
-	measure(b, func() {
+	generator.Measure(b, func() {
 		api, vhost := apiOf(harness.Start(b)), harness.Name("import")
 		request(b, http.MethodPut, api+"/vhosts/"+vhost, "{}")
 		began := time.Now()
@@ -112,7 +105,7 @@ func compare(b *testing.B, broker *harness.Broker, without, with func() float64)
 
 // BenchmarkTLS includes the clients' own encryption, on the same processors.
 func BenchmarkTLS(b *testing.B) {
-	measure(b, func() {
+	generator.Measure(b, func() {
 		broker, ca := startSecured(b)
 		c := connect(b, broker.Addr)
 		compare(b, broker, func() float64 { return durable(b, c, broker) }, func() float64 { return durable(b, c, generator.TLS{Addr: broker.TLSAddr, Config: ca.Client("")}) })
@@ -150,7 +143,7 @@ func BenchmarkWatched(b *testing.B) {
 		{"list-page", apiOf, "/queues?page=1"}, {"list-all", apiOf, "/queues"},
 	} {
 		b.Run(watcher.name, func(b *testing.B) {
-			measure(b, func() {
+			generator.Measure(b, func() {
 				broker := startCrowded(b)
 				c, url := connect(b, broker.Addr), watcher.base(broker)+watcher.path
 				began := time.Now()
@@ -215,7 +208,7 @@ func secondsUnderLoad(b *testing.B, url string, load func() float64) float64 {
 
 // BenchmarkScrapeMemory scrapes every object, four times at once, under a small budget.
 func BenchmarkScrapeMemory(b *testing.B) {
-	measure(b, func() {
+	generator.Measure(b, func() {
 		broker := startCrowded(b, "vm_memory_high_watermark.absolute = 128MiB")
 		report := func(unit string) {
 			if peak, ok := broker.PeakMemoryBytes(); ok {
