@@ -122,7 +122,7 @@ func (q *Queue) claimLocked(st *store.Store, recovered []uint64) {
 		}
 	}
 	if s := q.streamLocked(); s != nil {
-		s.visible, s.retainAt = q.mainLocked().Next(), 1
+		s.visible, s.newest, s.retainAt = q.mainLocked().Next(), q.mainLocked().Newest(), 1
 	}
 	if q.cursorLocked() != nil {
 		q.joinLocked()

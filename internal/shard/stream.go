@@ -19,6 +19,7 @@ type stream struct {
 	visible  store.Seq
 	newest   int64 // the time of the last message, so that times never fall
 	retainAt int64 // when to apply retention next, or 0
+	stalled  bool  // retention waits for the disk, and goes on as soon as that answers
 
 	headers    wire.Table
 	properties []byte
@@ -102,8 +103,10 @@ func (r *revelation) applyLocked() {
 // attendStreamLocked applies retention if that is due, and serves the cursors.
 func (q *Queue) attendStreamLocked(now int64, due *flush.List) {
 	s := q.life.stream
-	if s.retainAt != 0 && s.retainAt <= now {
-		q.retainLocked(now)
+	if isDue := s.retainAt != 0 && s.retainAt <= now; isDue || s.stalled {
+		// What was read may be evicted before the timer. One more try is enough,
+		// or a fast publisher would keep the disk reading at the moving limit.
+		s.stalled = !q.retainLocked(now) && isDue
 	}
 	for _, c := range s.cursors {
 		if c.catchUpLocked(); !c.willing.empty() {
@@ -112,23 +115,26 @@ func (q *Queue) attendStreamLocked(now int64, due *flush.List) {
 	}
 }
 
-func (q *Queue) retainLocked(now int64) {
+// retainLocked reports whether it has removed all that it should.
+func (q *Queue) retainLocked(now int64) (done bool) {
 	s, l, rule := q.life.stream, q.mainLocked(), q.life.rules.Retention
-	s.retainAt = 0
+	s.retainAt, done = 0, true
 	if rule.MaxBytes != settings.None {
-		l.Trim(l.SeekBytes(rule.MaxBytes))
+		fitting, exact := l.SeekBytes(rule.MaxBytes)
+		l.Trim(fitting)
+		done = exact
 	}
-	if rule.MaxAge == settings.None || l.Len() == 0 {
-		return
+	if rule.MaxAge != settings.None {
+		young, exact := l.SeekTime(now - rule.MaxAge + 1)
+		if l.Trim(young); l.Len() > 0 {
+			s.retainAt = max(l.Oldest()+rule.MaxAge, now+retainPauseMillis)
+		}
+		done = done && exact
 	}
-	young, known := l.SeekTime(now - rule.MaxAge + 1)
-	if !known {
+	if !done {
 		s.retainAt = now + retainAfterPublishMillis
-		return
 	}
-	if l.Trim(young); l.Len() > 0 {
-		s.retainAt = max(l.Oldest()+rule.MaxAge, now+retainPauseMillis)
-	}
+	return done
 }
 
 // Locate returns the offset at a position in a stream, which is within what it

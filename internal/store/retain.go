@@ -9,28 +9,46 @@ import (
 
 // First returns the number of the first message, or else of the next.
 func (l *Log) First() Seq {
+	// Up to half of the index may be dead, and every cursor asks at every commit.
+	for len(l.runs) > 0 && l.runs[0].live == 0 {
+		l.runs, l.dead = l.runs[1:], l.dead-1
+	}
 	if seq, ok := l.SeekLive(0); ok {
 		return seq
 	}
 	return l.next
 }
 
-// SeekTime returns the first message published at a time or later, or else the
-// next. It fails as Peek does.
-func (l *Log) SeekTime(millis int64) (seq Seq, ok bool) {
-	first := l.First()
-	runs := l.runs[l.search(first):]
-	i := sort.Search(len(runs), func(i int) bool { return runs[i].live > 0 && runs[i].block.oldest >= millis })
-	for i > 0 && runs[i-1].live == 0 {
-		i--
+// Newest returns a time from which later messages keep the index in order, or 0.
+func (l *Log) Newest() int64 {
+	for i := range slices.Backward(l.runs) {
+		if r := &l.runs[i]; r.live > 0 {
+			return r.block.oldest
+		}
 	}
+	return 0
+}
+
+// SeekTime returns the first message published at a time or later, or else the
+// next. If that takes the disk it returns an earlier one, and the owner is woken later.
+func (l *Log) SeekTime(millis int64) (seq Seq, exact bool) {
+	first := l.First()
+	i := sort.Search(len(l.runs), func(i int) bool {
+		for i < len(l.runs) && l.runs[i].live == 0 { // merging leaves these anywhere
+			i++
+		}
+		return i == len(l.runs) || l.runs[i].block.oldest >= millis
+	})
 	if i == 0 {
 		return first, true
 	}
-	r := &runs[i-1]
-	if r.chunk == nil {
+	r := &l.runs[i-1]
+	switch {
+	case r.block.count == 1:
+		return r.end(), true
+	case r.chunk == nil:
 		l.startLoad([]wanted{{r.first, r.block, true}})
-		return 0, false
+		return max(r.first, first), false
 	}
 	seq = r.end()
 	each(r.chunk.Bytes, func(at uint32, m Message) {
@@ -42,9 +60,8 @@ func (l *Log) SeekTime(millis int64) (seq Seq, ok bool) {
 }
 
 // SeekBytes returns the first of the newest messages that take up to some bytes,
-// headers included. Where those end in a run that is only on disk, it counts its
-// messages at their average. The last message is always among them.
-func (l *Log) SeekBytes(limit int64) Seq {
+// headers included. The last message is always among them. It fails as SeekTime does.
+func (l *Log) SeekBytes(limit int64) (seq Seq, exact bool) {
 	first := l.First()
 	for i := range slices.Backward(l.runs) {
 		r := &l.runs[i]
@@ -55,22 +72,33 @@ func (l *Log) SeekBytes(limit int64) Seq {
 		if r.large != nil {
 			size += int64(r.large.size)
 		}
-		if size <= limit {
+		switch {
+		case size <= limit:
 			limit -= size
 			continue
+		case r.span == 1:
+			seq = r.end()
+		case r.chunk == nil:
+			l.startLoad([]wanted{{r.first, r.block, true}})
+			return max(r.first, first), false
+		default:
+			seq = r.fitting(limit)
 		}
-		seq := r.end() - Seq(limit*int64(r.block.count)/size)
-		if r.chunk != nil && r.large == nil {
-			seq = r.end() - Seq(r.block.count)
-			each(r.chunk.Bytes, func(at uint32, m Message) {
-				if size > limit {
-					size, seq = size-int64(len(m)), r.first+Seq(at)+1
-				}
-			})
-		}
-		return max(first, min(seq, l.next-1))
+		return max(first, min(seq, l.next-1)), true
 	}
-	return first
+	return first, true
+}
+
+// fitting returns the first of a resident run's last messages that take up to some bytes.
+func (r *run) fitting(limit int64) Seq {
+	seq, size := r.first, int64(0)
+	each(r.chunk.Bytes, func(_ uint32, m Message) { size += int64(len(m)) }) // the block's size counts holes
+	each(r.chunk.Bytes, func(at uint32, m Message) {
+		if size > limit {
+			size, seq = size-int64(len(m)), r.first+Seq(at)+1
+		}
+	})
+	return seq
 }
 
 // Trim removes the messages before a number.
