@@ -182,7 +182,7 @@ func (rec *recovery) applyCheckpoint(data []byte) error {
 				rec.current.place(0)
 			}
 		case item == itemSpan:
-			r := run{first: d.seq(), span: uint32(d.upTo(spanMax)), durable: true, block: marksOnly}
+			r := run{first: d.seq(), span: uint32(d.upTo(unmarkedSpanMax)), durable: true, block: marksOnly}
 			if decodeMarks(d, &r); !d.bad {
 				rec.restore(rec.current, r, 0)
 			}
@@ -213,7 +213,7 @@ func decodeRun(d *decoder) (r run, bodyID uint64) {
 func decodeMarks(d *decoder, r *run) {
 	r.live = r.span
 	words := int(d.upTo(spanMax))
-	d.require(r.span > 0 && r.block.count > 0 && (words == 0 || words == wordsFor(r.span)))
+	d.require(r.span > 0 && r.block.count > 0 && (words == 0 || words == wordsFor(r.span) && r.span <= spanMax))
 	for i := 0; i < words && !d.bad; i++ {
 		word := d.number()
 		d.require(i*64+bits.Len64(word) <= int(r.span))

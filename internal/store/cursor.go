@@ -161,6 +161,9 @@ func (l *Log) Return(ranges Ranges) {
 }
 
 func (l *Log) returnOne(seq Seq) {
+	if l.view != nil {
+		l.isolate(seq)
+	}
 	r := l.holder(seq)
 	if r == nil || l.isReady(r, uint32(seq-r.first)) {
 		return

@@ -27,6 +27,9 @@ func (l *Log) IsReady(seq Seq) bool {
 // Bytes returns the size of the bodies of all messages, and of the ready ones. A
 // partly consumed run that is only on disk counts at its average size.
 func (l *Log) Bytes() (all, ready int64) {
+	if l.view != nil {
+		return 0, 0 // they are its source's
+	}
 	for i := range l.runs {
 		switch r := &l.runs[i]; {
 		case r.live == 0:

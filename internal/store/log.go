@@ -235,7 +235,9 @@ func (l *Log) takeOut(ranges Ranges) (durable bool, bodies []*Body) {
 	var freed int64
 	for _, rg := range ranges {
 		from, end := rg.First, rg.First+Seq(rg.Count)
-		l.forgetCounts(rg)
+		if l.forgetCounts(rg); l.view != nil {
+			l.isolateEdges(rg)
+		}
 		for i := l.find(from, &l.removeHint); from < end && i < len(l.runs); {
 			r := &l.runs[i]
 			from = max(from, r.first)

@@ -28,6 +28,13 @@ type heldChunk struct {
 	chunk *memory.Buffer
 }
 
+// A view's run may be very long while it has no marks, so that a cursor costs the
+// same however far behind it is. It is cut short around a message that needs one.
+const (
+	unmarkedSpanMax = 1 << 30
+	markedSpan      = 1 << 12
+)
+
 // marksOnly stands for the block of a view's run.
 var marksOnly = &block{summary: summary{count: 1}}
 
@@ -56,44 +63,63 @@ func (l *Log) place(from Seq) {
 func (l *Log) Follow(source *Log, end Seq) (lost int) {
 	v := l.view
 	first := source.First()
-	if l.next < first {
-		lost, l.next = int(first-l.next), first
-	}
-	for l.next < end {
-		l.extend(uint32(min(end-l.next, spanMax)))
+	for end = max(end, first); l.next < end; {
+		l.extend(uint32(min(end-l.next, unmarkedSpanMax)))
 	}
 	if v.source == nil {
 		l.remove(v.recovered)
-		lost -= v.recovered.countBefore(first, first-Seq(lost))
 		maps.DeleteFunc(l.counts, func(seq Seq, _ uint32) bool { return !l.Has(seq) })
 		v.source, v.recovered, l.seenBefore = source, nil, min(l.seenBefore, l.next)
 	}
-	if l.live > 0 && l.runs[0].first < first {
-		had := l.live
-		l.remove(Ranges{{0, uint64(first)}})
-		lost += had - l.live
-	}
-	return max(lost, 0)
-}
-
-// countBefore returns how many of the numbers are below one and not below another.
-func (rs Ranges) countBefore(end, from Seq) (n int) {
-	for _, r := range rs {
-		n += int(max(0, int64(min(r.First+Seq(r.Count), end))-int64(max(r.First, from))))
-	}
-	return n
+	had := l.live
+	l.Trim(first) // with a record, or a restart would count them again
+	return had - l.live
 }
 
 // extend adds ready messages at the end of a view.
 func (l *Log) extend(count uint32) {
 	if n := len(l.runs) - 1; n >= 0 {
-		if r := &l.runs[n]; r.live > 0 && r.marks == nil && r.end() == l.next && r.span+count <= spanMax {
+		if r := &l.runs[n]; r.live > 0 && r.marks == nil && r.end() == l.next && r.span+count <= unmarkedSpanMax {
 			r.span, r.live = r.span+count, r.live+count
 			l.live, l.ready, l.next = l.live+int(count), l.ready+int(count), r.end()
 			return
 		}
 	}
 	l.push(run{first: l.next, span: count, live: count, durable: l.keep != KeepNone, block: marksOnly})
+}
+
+// isolateEdges leaves only short runs of a view to lose some of their messages to a range.
+func (l *Log) isolateEdges(rg Range) {
+	if rg.Count == 0 {
+		return
+	}
+	l.isolate(rg.First)
+	l.isolate(rg.First + Seq(rg.Count) - 1)
+	if uint64(l.fresh-rg.First) < rg.Count {
+		l.isolate(l.fresh) // a removal takes each side of the cursor apart
+	}
+}
+
+// isolate makes the run of a view that has a message short enough for marks.
+func (l *Log) isolate(seq Seq) {
+	i := l.find(seq, &l.removeHint)
+	if i == len(l.runs) {
+		return
+	}
+	long := &l.runs[i]
+	if long.span <= markedSpan || long.live == 0 || long.marks != nil || seq < long.first {
+		return
+	}
+	from := seq - (seq-long.first)%markedSpan
+	parts, first := make([]run, 0, 3), long.first
+	for _, end := range []Seq{from, min(from+markedSpan, long.end()), long.end()} {
+		if span := uint32(end - first); span > 0 {
+			parts, first = append(parts, run{first: first, span: span, live: span, durable: long.durable, block: marksOnly}), end
+		}
+	}
+	l.runs = slices.Replace(l.runs, i, i+1, parts...)
+	l.absent += len(parts) - 1
+	l.store.runs.Add(int64(len(parts) - 1))
 }
 
 func (v *view) chunkOf(r *run) *memory.Buffer {
