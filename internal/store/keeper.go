@@ -75,7 +75,7 @@ func (k *keeper) tick() error {
 
 // closeQuietMarks makes the redelivered flag exact, should the broker crash
 // now, for logs from which nothing has been taken for a whole tick. Such views
-// let go of what they have read.
+// let go of what they have read, and others of what they have passed.
 func (k *keeper) closeQuietMarks() {
 	now := k.ticks.Load()
 	for _, l := range k.allLogs() {
@@ -83,8 +83,8 @@ func (k *keeper) closeQuietMarks() {
 		if l.ready > 0 && l.takenAtTick+1 < now {
 			l.closeMark()
 		}
-		if l.view != nil && l.takenAtTick+1 < now {
-			l.letGo(true)
+		if l.view != nil {
+			l.letGo(l.takenAtTick+1 < now)
 		}
 		l.owner.Unlock()
 	}

@@ -46,7 +46,10 @@ func (l *Log) ReadAhead() {
 		return
 	}
 	if seq := l.firstReady(); l.view != nil {
-		l.readAheadFrom(seq)
+		// Over the limit it would be dropped unused, and so would the head, in turns without end.
+		if l.store.replay.Bytes() <= l.store.replayBytesMax() {
+			l.readAheadFrom(seq)
+		}
 		return
 	}
 	window := int64(readAheadBytes)

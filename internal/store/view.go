@@ -54,6 +54,7 @@ func (l *Log) place(from Seq) {
 	if l.view == nil {
 		l.view = &view{}
 	}
+	l.letGo(true)
 	l.view.recovered, l.counts = nil, nil
 	l.next, l.fresh, l.seenBefore = from, from, 0
 }
