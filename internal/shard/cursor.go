@@ -127,7 +127,7 @@ func (q *Queue) Seek(to store.Seq, unlessPlaced bool, due *flush.List) error {
 	life.edit.group.End()
 
 	q.epoch++
-	life.timed, life.active, life.successor = nil, nil, nil
+	life.forgetHolders()
 	for _, c := range q.consumers {
 		c.renewLocked()
 	}

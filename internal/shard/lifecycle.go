@@ -50,7 +50,13 @@ type contents struct {
 }
 
 func (life *lifecycle) reset() {
-	life.contents, life.timed = contents{}, nil
+	life.contents = contents{}
+	life.forgetHolders()
+}
+
+// forgetHolders follows a new epoch, in which nobody holds anything yet.
+func (life *lifecycle) forgetHolders() {
+	life.timed, life.active, life.successor = nil, nil, nil
 }
 
 func nowMillis() int64 { return time.Now().UnixMilli() }

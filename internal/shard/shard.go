@@ -202,11 +202,12 @@ func (s *Shard) rebuild() error {
 				member.life.outbox.fail(ErrRebuilt, due)
 			}
 		}
+		family = q.familyLocked() // without its readers now
 		for _, member := range slices.Backward(family) {
-			if c := member.cursorLocked(); c == nil || !c.reader {
-				member.claimLocked(st, lanes[member.id])
-				member.attendLocked(due)
-			}
+			member.claimLocked(st, lanes[member.id])
+		}
+		for _, member := range slices.Backward(family) { // a stream attends to its groups, so all must have moved
+			member.attendLocked(due)
 		}
 	}, &due)
 	st.Start()
