@@ -52,7 +52,7 @@ func (q *Queue) admit(batch *store.Batch, st *store.Store, receipt Receipt, due 
 	if q.life.rules.Relay == settings.RelayNow && receipt != nil && !receipt.Forwarding() {
 		q.life.outbox.await(receipt)
 	}
-	if q.life.stream != nil && a.proceeding() {
+	if q.life.stream != nil && q.store == st && !q.deleted { // a batch that failed may be there in part
 		q.grewLocked(a.now, due)
 	}
 	q.receivedLocked(batch, due)

@@ -164,7 +164,9 @@ func (q *Queue) Purge() (purged int, err error) {
 func (q *Queue) Delete(ifUnused, ifEmpty bool, due *flush.List) (int, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.awaitDeparturesLocked(due)
+	for _, member := range q.familyLocked() {
+		member.awaitDeparturesLocked(due)
+	}
 	status := q.statusLocked()
 	switch {
 	case ifEmpty && status.Ready+status.Waiting+q.keptLocked() > 0:
