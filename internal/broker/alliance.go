@@ -42,7 +42,7 @@ func (s *Session) consumePartitions(partitions []*catalog.Queue, spec ConsumerSp
 		options.Prefetch = options.Window.Limit()
 	}
 	sub.window.SetLimit(options.Prefetch)
-	options.Prefetch, options.Window = 0, &sub.window
+	options.Prefetch, options.Window, options.TakesTurns = 0, &sub.window, true
 	for _, partition := range partitions {
 		q, err := s.findQueue(catalog.Read, partition.Name)
 		if err == nil && !q.isStream {

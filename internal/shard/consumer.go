@@ -35,6 +35,10 @@ type ConsumerOptions struct {
 	// Limits on unsettled messages, which do not apply with NoAck.
 	Prefetch int     // for this consumer, or 0 for none
 	Window   *Window // shared with others, or nil
+
+	// TakesTurns makes the consumer wait for Resume after it settles, so that its
+	// queue does not keep the room in the window from the others.
+	TakesTurns bool
 }
 
 // A Consumer is a subscription to a queue, and the holder of the messages that

@@ -66,5 +66,7 @@ func (q *Queue) settleLocked(s *Settlement) {
 	if q.life != nil && q.life.active == c && c.unsettled == 0 && (q.life.successor != nil || c.index == detached) {
 		q.electLocked()
 	}
-	c.rejoinLocked()
+	if !c.options.TakesTurns {
+		c.rejoinLocked()
+	}
 }
