@@ -19,7 +19,7 @@ type stream struct {
 	visible  store.Seq
 	newest   int64 // the time of the last message, so that times never fall
 	retainAt int64 // when to apply retention next, or 0
-	stalled  bool  // retention waits for the disk, and goes on as soon as that answers
+	tries    int   // that retention has left before it waits for retainAt
 
 	headers    wire.Table
 	properties []byte
@@ -28,6 +28,11 @@ type stream struct {
 const (
 	retainAfterPublishMillis = 50
 	retainPauseMillis        = 250
+
+	// Retention goes on as soon as the disk answers, since what was read may be
+	// evicted before the timer. It does so once for each limit, or a fast publisher
+	// would keep the disk reading at the moving edge.
+	retainTries = 3
 )
 
 func (q *Queue) streamLocked() *stream {
@@ -103,10 +108,13 @@ func (r *revelation) applyLocked() {
 // attendStreamLocked applies retention if that is due, and serves the cursors.
 func (q *Queue) attendStreamLocked(now int64, due *flush.List) {
 	s := q.life.stream
-	if isDue := s.retainAt != 0 && s.retainAt <= now; isDue || s.stalled {
-		// What was read may be evicted before the timer. One more try is enough,
-		// or a fast publisher would keep the disk reading at the moving limit.
-		s.stalled = !q.retainLocked(now) && isDue
+	if s.retainAt != 0 && s.retainAt <= now {
+		s.tries = retainTries
+	}
+	if s.tries > 0 {
+		if s.tries--; q.retainLocked(now) {
+			s.tries = 0
+		}
 	}
 	for _, c := range s.cursors {
 		if c.catchUpLocked(); !c.willing.empty() {
