@@ -108,10 +108,11 @@ func (r *revelation) applyLocked() {
 // attendStreamLocked applies retention if that is due, and serves the cursors.
 func (q *Queue) attendStreamLocked(now int64, due *flush.List) {
 	s := q.life.stream
-	if s.retainAt != 0 && s.retainAt <= now {
+	isDue := s.retainAt != 0 && s.retainAt <= now
+	if isDue {
 		s.tries = retainTries
 	}
-	if s.tries > 0 {
+	if isDue || s.tries > 0 && !q.mainLocked().Loading() {
 		if s.tries--; q.retainLocked(now) {
 			s.tries = 0
 		}

@@ -81,6 +81,9 @@ func (l *Log) planLoad(from []run, window int64, ofUse, resident func(*run) bool
 	return runs
 }
 
+// Loading reports whether a read is under way, whose end will wake the owner.
+func (l *Log) Loading() bool { return l.loading }
+
 // startLoad does nothing if a load is under way: its end wakes the owner too.
 func (l *Log) startLoad(runs []wanted) {
 	if len(runs) == 0 || l.loading {
