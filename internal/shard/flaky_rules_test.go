@@ -159,7 +159,7 @@ func runRulesOverFlakyJournal(t *testing.T, seed uint64, reasons map[Reason]int)
 	due.Run()
 	time.Sleep(5 * time.Second)
 	synctest.Wait()
-	if status := l.queue.Status(); status != (Status{Consumers: 1}) {
+	if status := l.queue.Status(); status != (Status{Unacked: len(l.held), Consumers: 1}) {
 		t.Errorf("the queue ends as %+v", status)
 	}
 	remaining := map[uint32]bool{}
