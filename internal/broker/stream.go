@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"log/slog"
 
 	"github.com/kancilmq/kancil/internal/catalog"
@@ -48,11 +49,14 @@ func (p *part) readStream(options shard.ConsumerOptions) error {
 		p.sub.alliance.group = reader.Group
 		arguments = arguments.Without(settings.SingleActive).Append(settings.SingleActive, wire.Bool(true))
 	}
-	if p.queue, err = s.placeGroup(stream, reader.Group, arguments, reader.From, true); err != nil {
-		return err
+	for {
+		if p.queue, err = s.placeGroup(stream, reader.Group, arguments, reader.From, true); err != nil {
+			return err
+		}
+		if p.Consumer, err = p.queue.Consume(options); !errors.Is(err, shard.ErrDeleted) { // or else the group is made anew
+			return p.queue.refusal(err)
+		}
 	}
-	p.Consumer, err = p.queue.Consume(options)
-	return p.queue.refusal(err)
 }
 
 // placeGroup makes a group if need be, and moves it, durably.
@@ -80,10 +84,9 @@ func (s *Session) placeGroup(stream *queue, name string, arguments wire.Table, t
 		if err == nil {
 			err = g.Seek(offset, unlessPlaced, s.due)
 		}
-		if err != nil {
-			return nil, stream.refusal(err)
+		if !errors.Is(err, shard.ErrDeleted) {
+			return g, stream.refusal(err)
 		}
-		return g, s.Sync()
 	}
 }
 

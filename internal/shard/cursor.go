@@ -106,9 +106,19 @@ func (q *Queue) Placed() bool {
 
 // Seek moves a group to an offset, unless it has a place and is to keep it. It
 // then owes all from there on and nothing else, and what its members hold is void.
+// It waits until that is committed.
 func (q *Queue) Seek(to store.Seq, unlessPlaced bool, due *flush.List) error {
 	q.mu.Lock()
-	defer q.mu.Unlock()
+	err := q.seekLocked(to, unlessPlaced, due)
+	st := q.store // one that replaces it would know nothing of the seek
+	q.mu.Unlock()
+	if due.Run(); err != nil {
+		return err
+	}
+	return st.Sync()
+}
+
+func (q *Queue) seekLocked(to store.Seq, unlessPlaced bool, due *flush.List) error {
 	q.awaitDeparturesLocked(due)
 	switch {
 	case q.deleted:
