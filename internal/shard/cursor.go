@@ -17,7 +17,13 @@ type cursor struct {
 	stream *Queue
 	reader bool
 	match  func(wire.Table) bool // nil for all messages
+
+	skipped int // in this hold of the lock
 }
+
+// skipsMax keeps a filter that seldom matches from holding up the commits, which
+// need the stream's lock.
+const skipsMax = 4 * workMax
 
 // readerIDs are above those of the catalog.
 const readerIDs = 1 << 63
@@ -95,6 +101,18 @@ func (c *cursor) skips(m store.Message) bool {
 	_, _, properties, _ := m.Parts()
 	_ = p.Parse(properties) // they were checked on arrival
 	return !c.match(p.Headers())
+}
+
+// rest returns now if the filter has left work for later, or else 0.
+func (c *cursor) rest(now int64) (again int64) {
+	if c == nil {
+		return 0
+	}
+	if c.skipped >= skipsMax {
+		again = now
+	}
+	c.skipped = 0
+	return again
 }
 
 // Placed reports whether a group has ever been given a place in its stream.

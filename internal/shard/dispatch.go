@@ -62,9 +62,12 @@ func (q *Queue) headLocked(e *store.Entry, cutoff int64) *store.Log {
 		if q.life == nil {
 			return l
 		}
-		if q.life.cursor.skips(e.Message) {
+		if c := q.life.cursor; c.skips(e.Message) {
 			l.Take(e)
 			q.life.edit.remove(l, e.Seq)
+			if c.skipped++; c.skipped >= skipsMax {
+				return nil
+			}
 			continue
 		}
 		if deadline := q.life.deadline(e.Message); deadline == 0 || deadline > cutoff {

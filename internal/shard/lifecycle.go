@@ -131,7 +131,7 @@ func (q *Queue) proceedAtLocked(now, cutoff int64, due *flush.List) {
 		q.dispatchLocked(cutoff, due)
 	}
 	q.options.Meter.Touch()
-	next := q.expireHeadsLocked(now)
+	next := store.Earliest(q.expireHeadsLocked(now), q.life.cursor.rest(now))
 	next = store.Earliest(next, q.trimLocked(now))
 	q.commitLocked()
 	q.announceLocked()
