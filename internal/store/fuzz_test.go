@@ -40,6 +40,14 @@ func samples(f *testing.F) (records, checkpoint [][]byte) {
 	owner.group.End()
 	check(logs[0].setMark(1, nil))
 	logs[1].Drop(false)
+	view := s.Log(LogID{2, 0}, owner, KeepAll)
+	owner.group.Begin()
+	view.Place(1)
+	owner.group.End()
+	view.Follow(logs[0], 3*markedSpan)
+	view.Remove(Ranges{{2, 1}, {2 * markedSpan, 5}})
+	view.SetCounts([]Count{{1, 2}})
+	check(view.setMark(markOpen, nil))
 	check(s.Sync())
 	check(s.files.Replay(0, func(r wal.Record) error {
 		records = append(records, bytes.Clone(r.Data))
@@ -85,6 +93,9 @@ func checkIndex(t *testing.T, s *Store) {
 				t.Fatalf("log %v has a live run with no message", id)
 			}
 			live, end = live+int(r.live), r.end()
+		}
+		if l.view != nil && slices.ContainsFunc(l.runs, func(r run) bool { return r.live > 0 && r.marks != nil && r.span > spanMax }) {
+			t.Fatalf("view %v has marks on a long run", id)
 		}
 		if live != l.Len() || live != l.Ready() {
 			t.Fatalf("log %v counts %d messages, %d of them ready, and has %d", id, l.Len(), l.Ready(), live)
