@@ -17,7 +17,13 @@ type cursor struct {
 	stream *Queue
 	reader bool
 	match  func(wire.Table) bool // nil for all messages
+
+	skipped int // in this hold of the lock
 }
+
+// skipsMax keeps a filter that seldom matches from holding up the commits, which
+// need the stream's lock.
+const skipsMax = 4 * workMax
 
 // readerIDs are above those of the catalog.
 const readerIDs = 1 << 63
@@ -97,6 +103,18 @@ func (c *cursor) skips(m store.Message) bool {
 	return !c.match(p.Headers())
 }
 
+// rest returns now if the filter has left work for later, or else 0.
+func (c *cursor) rest(now int64) (again int64) {
+	if c == nil {
+		return 0
+	}
+	if c.skipped >= skipsMax {
+		again = now
+	}
+	c.skipped = 0
+	return again
+}
+
 // Placed reports whether a group has ever been given a place in its stream.
 func (q *Queue) Placed() bool {
 	q.mu.Lock()
@@ -106,9 +124,19 @@ func (q *Queue) Placed() bool {
 
 // Seek moves a group to an offset, unless it has a place and is to keep it. It
 // then owes all from there on and nothing else, and what its members hold is void.
+// It waits until that is committed.
 func (q *Queue) Seek(to store.Seq, unlessPlaced bool, due *flush.List) error {
 	q.mu.Lock()
-	defer q.mu.Unlock()
+	err := q.seekLocked(to, unlessPlaced, due)
+	st := q.store // one that replaces it would know nothing of the seek
+	q.mu.Unlock()
+	if due.Run(); err != nil {
+		return err
+	}
+	return st.Sync()
+}
+
+func (q *Queue) seekLocked(to store.Seq, unlessPlaced bool, due *flush.List) error {
 	q.awaitDeparturesLocked(due)
 	switch {
 	case q.deleted:
@@ -127,7 +155,7 @@ func (q *Queue) Seek(to store.Seq, unlessPlaced bool, due *flush.List) error {
 	life.edit.group.End()
 
 	q.epoch++
-	life.timed, life.active, life.successor = nil, nil, nil
+	life.forgetHolders()
 	for _, c := range q.consumers {
 		c.renewLocked()
 	}

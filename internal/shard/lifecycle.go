@@ -50,7 +50,13 @@ type contents struct {
 }
 
 func (life *lifecycle) reset() {
-	life.contents, life.timed = contents{}, nil
+	life.contents = contents{}
+	life.forgetHolders()
+}
+
+// forgetHolders follows a new epoch, in which nobody holds anything yet.
+func (life *lifecycle) forgetHolders() {
+	life.timed, life.active, life.successor = nil, nil, nil
 }
 
 func nowMillis() int64 { return time.Now().UnixMilli() }
@@ -125,7 +131,7 @@ func (q *Queue) proceedAtLocked(now, cutoff int64, due *flush.List) {
 		q.dispatchLocked(cutoff, due)
 	}
 	q.options.Meter.Touch()
-	next := q.expireHeadsLocked(now)
+	next := store.Earliest(q.expireHeadsLocked(now), q.life.cursor.rest(now))
 	next = store.Earliest(next, q.trimLocked(now))
 	q.commitLocked()
 	q.announceLocked()
