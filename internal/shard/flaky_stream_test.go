@@ -87,6 +87,8 @@ func (f *flakyStream) pause(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
 	for _, l := range []*ledger{f.group, f.reader} {
+		l.mu.Lock()
+		defer l.mu.Unlock()
 		for _, h := range l.held {
 			if id, known := f.named[h.seq]; known && id != h.id {
 				f.t.Fatalf("offset %d named message %d, and then %d", h.seq, id, h.id)

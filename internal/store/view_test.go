@@ -127,6 +127,15 @@ func TestViewStaysSmallHoweverFarBehindItIs(t *testing.T) {
 		stream := b.onDisk(1)
 		r := b.reader(2, stream, 0, KeepNone)
 		b.locked(func() { r.view.Follow(stream, 100_000_000) })
+		b.exactly(func() (Seq, bool) {
+			var e Entry
+			found := r.view.Peek(&e)
+			if found {
+				r.view.Take(&e)
+				r.view.Return(Ranges{{e.Seq, 1}})
+			}
+			return e.Seq, found
+		})
 		r.take(1)
 		synctest.Wait()
 		size := len(r.view.runs) * runOverhead
