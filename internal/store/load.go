@@ -46,7 +46,10 @@ func (l *Log) ReadAhead() {
 		return
 	}
 	if seq := l.firstReady(); l.view != nil {
-		l.readAheadFrom(seq)
+		// Over the limit it would be dropped unused, and so would the head, in turns without end.
+		if l.store.replay.Bytes() <= l.store.replayBytesMax() {
+			l.readAheadFrom(seq)
+		}
 		return
 	}
 	window := int64(readAheadBytes)
@@ -77,6 +80,9 @@ func (l *Log) planLoad(from []run, window int64, ofUse, resident func(*run) bool
 	}
 	return runs
 }
+
+// Loading reports whether a read is under way, whose end will wake the owner.
+func (l *Log) Loading() bool { return l.loading }
 
 // startLoad does nothing if a load is under way: its end wakes the owner too.
 func (l *Log) startLoad(runs []wanted) {
