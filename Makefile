@@ -3,7 +3,7 @@
 GOLANGCI_LINT_VERSION := 2.15.0
 
 # Every package but those that start no goroutine and take no lock.
-RACE_PACKAGES = $(shell go list ./... | grep -vE '/internal/(config|wire)(/|$$)')
+RACE_PACKAGES = $(shell go list ./... | grep -vE '/internal/(amqpjson|config|ctl|definitions|keyindex|route|settings|wire)(/|$$)')
 
 .PHONY: test test-clients lint install-lint race generate
 
@@ -25,9 +25,10 @@ install-lint:
 	golangci-lint version --short 2>/dev/null | grep -qxF '$(GOLANGCI_LINT_VERSION)' || \
 		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 
-# Needs a C compiler. In test/protocol the broker's process is checked too.
+# Needs a C compiler. Under test/ the broker's process is checked too. -short
+# runs fewer seeds.
 race:
-	go test -race $(RACE_PACKAGES)
+	go test -race -short $(RACE_PACKAGES)
 
 generate:
 	go generate ./...

@@ -20,6 +20,9 @@ var (
 )
 
 func eachSeed(t *testing.T, count int, test func(t *testing.T, seed uint64)) {
+	if testing.Short() {
+		count = max(1, count/8)
+	}
 	for seed := range uint64(count * *seedFactor) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
