@@ -28,7 +28,7 @@ install-lint:
 # Needs a C compiler. Under test/ the broker's process is checked too. -short
 # runs fewer seeds.
 race:
-	go test -race -short $(RACE_PACKAGES)
+	GORACE=atexit_sleep_ms=0 go test -race -short $(RACE_PACKAGES)
 
 generate:
 	go generate ./...

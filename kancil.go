@@ -95,6 +95,9 @@ func brokerOptions(cfg *Config, logger *slog.Logger) broker.Options {
 	o := broker.OptionsFor(cfg.DataDir, cfg.MemoryBytes, logger)
 	o.ConsumerTimeout, o.MaxMessageBytes, o.DiskFreeLimit = cfg.ConsumerTimeout, cfg.MaxMessageBytes, cfg.DiskFreeLimitBytes
 	o.LoopbackUsers, o.CheckPassword = cfg.LoopbackUsers, cfg.PasswordRules.Check
+	if cfg.DefaultUser != "guest" && len(cfg.LoopbackUsers) > 0 {
+		o.GuestLike = cfg.DefaultUser
+	}
 	o.ClusterName = nodeName()
 	o.Catalog.DefaultQueueType, o.Catalog.VHostsMax = settings.Label(cfg.DefaultQueueType), cfg.VhostMax
 	o.Provision = func(b *broker.Broker) error { return provision(b, cfg, logger) }

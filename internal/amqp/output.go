@@ -149,6 +149,13 @@ func (o *output) wasIdle() bool {
 	return idle
 }
 
+// failed reports whether the output takes nothing more.
+func (o *output) failed() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.sealed
+}
+
 func (o *output) overfull() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

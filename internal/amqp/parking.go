@@ -1,13 +1,19 @@
 package amqp
 
 import (
+	"time"
+
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
-// parkedBytesMax is how far a blocked connection is read on, in search of acks.
-const parkedBytesMax = 4 << 20
+// How far a blocked connection is read on, in search of acks: at most, and however
+// much the others have parked.
+const (
+	parkedBytesMax   = 4 << 20
+	parkedBytesShare = 64 << 10
+)
 
 // A parking holds the frames of a connection that publishes while the broker is
 // blocked. Settlements pass them, and so do other channels, so that consumers can
@@ -55,8 +61,8 @@ func (c *connection) announceBlocked(blocked bool, method wire.Method) {
 // attendParked handles the parked frames if the alarm is over. It waits for that
 // if no more can be parked.
 func (c *connection) attendParked() {
-	full := len(c.parked.frames) > parkedBytesMax || c.server.parkedBytes.Load() > c.server.options.ParkedBytes
-	if full {
+	parked := len(c.parked.frames)
+	if parked > parkedBytesMax || parked > parkedBytesShare && c.server.parkedBytes.Load() > c.server.options.ParkedBytes {
 		c.awaitUnblocked()
 	}
 	if c.closeReason.Load() == nil && !c.server.broker.Blocked() {
@@ -64,10 +70,20 @@ func (c *connection) attendParked() {
 	}
 }
 
+// awaitUnblocked reads nothing, so only a failed write tells that the client has gone.
 func (c *connection) awaitUnblocked() {
-	c.due.Run()
+	probes := time.NewTicker(time.Second)
+	defer probes.Stop()
 	for c.closeReason.Load() == nil && c.server.broker.Blocked() {
-		<-c.nudges
+		if c.out.failed() {
+			c.depart()
+		}
+		c.due.Run()
+		select {
+		case <-c.nudges:
+		case <-probes.C:
+		case <-c.server.broker.Unblocked():
+		}
 	}
 }
 
@@ -89,8 +105,19 @@ func (c *connection) dropParked() (frames []byte) {
 }
 
 // outlastAlarm keeps what a client had sent before it left or erred, as a socket
-// that is not being read would. Its deliveries go back at once.
+// that is not being read would.
 func (c *connection) outlastAlarm() {
+	c.depart()
+	c.awaitUnblocked()
+	c.unpark()
+}
+
+// depart gives back at once what others may be waiting for: the deliveries, the
+// exclusive queues and the place within the limits.
+func (c *connection) depart() {
+	if c.departed {
+		return
+	}
 	c.departed = true
 	for _, ch := range c.channels {
 		for _, sub := range ch.allSubscriptions() {
@@ -101,6 +128,5 @@ func (c *connection) outlastAlarm() {
 		ch.requeueAll(shard.Failed)
 	}
 	c.endBatch()
-	c.awaitUnblocked()
-	c.unpark()
+	c.session.Depart()
 }

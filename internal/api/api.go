@@ -60,19 +60,22 @@ type Server struct {
 	origins     http.CrossOriginProtection
 	description func() (json.RawMessage, error)
 	pacer       *pace.Pacer
-	largeBodies chan struct{} // holds a token for each that is in memory
+
+	// These hold a token for each large body that is in memory.
+	largeBodies, administrativeBodies chan struct{}
 }
 
 // New returns the API of a broker.
 func New(b *broker.Broker, options Options) *Server {
 	s := &Server{
-		options:     options,
-		broker:      b,
-		catalog:     b.Catalog(),
-		started:     time.Now(),
-		mux:         newMux(routes),
-		description: sync.OnceValues(func() (json.RawMessage, error) { return describe(routes, options.Version) }),
-		largeBodies: make(chan struct{}, largeBodiesMax),
+		options:              options,
+		broker:               b,
+		catalog:              b.Catalog(),
+		started:              time.Now(),
+		mux:                  newMux(routes),
+		description:          sync.OnceValues(func() (json.RawMessage, error) { return describe(routes, options.Version) }),
+		largeBodies:          make(chan struct{}, largeBodiesMax),
+		administrativeBodies: make(chan struct{}, largeBodiesMax),
 	}
 	s.pacer = pace.New(func() bool {
 		return readings{s.catalog.Meter.ReadSum()}.rate(stats.Publish, stats.Deliver, stats.DeliverNoAck) >= busyRate

@@ -6,21 +6,47 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // bodyBytesMax bounds every request body but a message or a definitions file.
 const bodyBytesMax = 1 << 20
 
-// largeBodiesMax is how many bodies beyond that may be in memory at once.
-const largeBodiesMax = 2
+// largeBodiesMax is how many bodies beyond that may be in memory at once, from
+// administrators and as many from others.
+const largeBodiesMax = 1
 
 // A largeBody is a request type with a bound of its own.
-type largeBody interface{ bytesMax(*call) int64 }
+type largeBody interface {
+	// bytesMax fails for a caller who could not use the body.
+	bytesMax(*call) (int64, error)
+}
+
+// A strictBody is one of Kancil's own, in which a misspelt key would do harm.
+type strictBody interface{ strict() }
+
+// stallTimeout is how long a large body may keep its turn and send nothing.
+const stallTimeout = 15 * time.Second
+
+type unstalled struct {
+	io.ReadCloser
+	control *http.ResponseController
+}
+
+func (u unstalled) Read(p []byte) (int, error) {
+	_ = u.control.SetReadDeadline(time.Now().Add(stallTimeout)) // a broken socket fails the read
+	n, err := u.ReadCloser.Read(p)
+	if err == io.EOF {
+		_ = u.control.SetReadDeadline(time.Time{}) // or it would cancel the work that follows
+	}
+	return n, err
+}
 
 // readAll reads from the request's body, which the caller has bounded.
 func readAll(r io.Reader) ([]byte, error) {
@@ -41,9 +67,14 @@ func (c *call) reading(limit int64, work func() error) error {
 	r := c.request
 	r.Body = http.MaxBytesReader(c.response, r.Body, limit)
 	if limit > bodyBytesMax && (r.ContentLength < 0 || r.ContentLength > bodyBytesMax) {
+		turns := c.largeBodies
+		if c.is(administrators) {
+			turns = c.administrativeBodies
+		}
+		r.Body = unstalled{r.Body, http.NewResponseController(c.response)}
 		select {
-		case c.largeBodies <- struct{}{}:
-			defer func() { <-c.largeBodies }()
+		case turns <- struct{}{}:
+			defer func() { <-turns }()
 		case <-r.Context().Done():
 			return r.Context().Err()
 		}
@@ -64,6 +95,7 @@ func decodeObject(data []byte, into reflect.Value) error {
 	}
 	for _, f := range fieldsOf(into.Type()) {
 		raw := given[f.name]
+		delete(given, f.name)
 		if raw == nil || string(raw) == "null" {
 			if f.required {
 				return badRequest("the request body lacks %q", f.name)
@@ -80,6 +112,9 @@ func decodeObject(data []byte, into reflect.Value) error {
 		if len(f.enum) > 0 && !slices.Contains(f.enum, v.String()) {
 			return badRequest("%q: want one of %s", f.name, strings.Join(f.enum, ", "))
 		}
+	}
+	if _, strict := into.Interface().(strictBody); strict && len(given) > 0 {
+		return badRequest("unknown key %.64q", slices.Min(slices.Collect(maps.Keys(given))))
 	}
 	return nil
 }

@@ -84,7 +84,10 @@ func withBody[B any](statuses []int, response reflect.Type, serve func(*call, B)
 		var body B
 		limit := int64(bodyBytesMax)
 		if large, ok := any(body).(largeBody); ok {
-			limit = large.bytesMax(c)
+			var err error
+			if limit, err = large.bytesMax(c); err != nil {
+				return err
+			}
 		}
 		return c.reading(limit, func() error {
 			data, err := readAll(c.request.Body)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kancilmq/kancil/internal/amqpjson"
 	"github.com/kancilmq/kancil/internal/broker"
+	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/wire"
@@ -21,8 +22,24 @@ type publication struct {
 	Encoding   string              `json:"payload_encoding" required:"true" enum:"string,base64"`
 }
 
-// bytesMax leaves room for base64, or for a fair number of escapes.
-func (publication) bytesMax(c *call) int64 { return 2*c.options.MaxMessageBytes + bodyBytesMax }
+// bytesMax leaves room for base64, or for a fair number of escapes. Decoding takes
+// several times the size, which must fit the memory budget.
+func (publication) bytesMax(c *call) (int64, error) {
+	err := c.inSession(func(s *broker.Session) error {
+		return asChannelError(s.AllowExchange(catalog.Write, c.exchangeName("exchange")))
+	})
+	return min(2*c.options.MaxMessageBytes, c.options.MemoryBytes/16) + bodyBytesMax, err
+}
+
+// asChannelError is for publishing alone, where RabbitMQ passes on the channel's closing, as a 400.
+func asChannelError(err error) error {
+	for _, code := range []wire.ReplyCode{wire.AccessRefused, wire.PreconditionFailed} {
+		if hasCode(err, code) {
+			return badRequest("%d %v", code, err)
+		}
+	}
+	return err
+}
 
 type published struct {
 	Routed bool `json:"routed" doc:"Whether it reached a queue."`
@@ -40,13 +57,7 @@ func (c *call) publish(p publication) (answer published, err error) {
 	}
 	err = c.inSession(func(s *broker.Session) (err error) {
 		answer.Routed, err = s.PublishNow(m)
-		// Here alone RabbitMQ passes on the channel's closing, and as a 400.
-		for _, code := range []wire.ReplyCode{wire.AccessRefused, wire.PreconditionFailed} {
-			if hasCode(err, code) {
-				return badRequest("%d %v", code, err)
-			}
-		}
-		return err
+		return asChannelError(err)
 	})
 	return answer, err
 }

@@ -9,6 +9,8 @@ type redriveRequest struct {
 	Destination string   `json:"destination" doc:"A queue to send them to, in place of the one in which each last died."`
 }
 
+func (redriveRequest) strict() {}
+
 type redriveJob struct {
 	State   broker.RedriveState `json:"state" enum:"running,finished,stopped,failed"`
 	Total   int                 `json:"total" doc:"The most messages that it will look at."`

@@ -13,7 +13,7 @@ import (
 
 // ErrNotLoopback is why a login is refused. Like the errors of package password,
 // it is for the log and not for the client.
-var ErrNotLoopback = errors.New("this user may connect only from the broker's own machine; add another user, or see loopback_users")
+var ErrNotLoopback = errors.New("this user may connect only from the broker's own machine; add a user with a password of their own, or see loopback_users")
 
 // A User is someone who has logged in.
 type User struct {
@@ -32,6 +32,9 @@ func (b *Broker) Login(ctx context.Context, name string, secret []byte, fromLoop
 	stored, _ := catalog.Get(b.catalog, catalog.User{Name: name})
 	if err := b.passwords.Verify(ctx, name, stored.Hash(), secret); err != nil {
 		return User{}, err
+	}
+	if name == b.options.GuestLike && string(secret) == guest && !fromLoopback {
+		return User{}, ErrNotLoopback
 	}
 	return b.LoginExternal(name, fromLoopback)
 }
@@ -123,17 +126,25 @@ var errRevoked = errors.New("the user may no longer read the queue")
 // right. Every other use of a right is checked as it happens.
 func (o *observer) AccessChanged() {
 	b := (*Broker)(o)
+	b.rulesMu.Lock() // so that no call returns while another is acting on its change
+	defer b.rulesMu.Unlock()
+	narrowed := false
 	for _, s := range b.Connections() {
+		grant := s.user.Grant(s.vhost)
+		narrowed = s.heeded.Swap(grant) != grant && !grant.AllowsAll(catalog.Read) || narrowed
 		_, exists := catalog.Get(b.catalog, catalog.User{Name: s.user.name})
 		switch {
 		case s.vhost.Deleted():
 			s.Disconnect("broker forced connection closure with reason 'vhost '" + s.vhost.Name() + "' is deleted'")
-		case s.user.Grant(s.vhost).Admitted():
+		case grant.Admitted():
 		case !exists:
 			s.Disconnect("user '" + s.user.name + "' is deleted")
 		default:
 			s.Disconnect("access to vhost '" + s.vhost.Name() + "' is revoked for user '" + s.user.name + "'")
 		}
+	}
+	if !narrowed {
+		return
 	}
 	var due flush.List
 	for _, q := range b.queues.All() {

@@ -10,14 +10,24 @@ const BlockedReason = "low on disk"
 
 // An alarm stops publishers while the disk is nearly full.
 type alarm struct {
-	on        atomic.Bool
+	over      atomic.Pointer[chan struct{}] // nil while it is off; closed as it ends
 	freeBytes atomic.Int64
 	failing   bool // the last check's own
 }
 
 // Blocked reports whether clients' messages must wait for room on the disk.
 // Their Clients are nudged when that ends.
-func (b *Broker) Blocked() bool { return b.alarm.on.Load() }
+func (b *Broker) Blocked() bool { return b.alarm.over.Load() != nil }
+
+// Unblocked returns a channel that is closed once the broker is not blocked.
+func (b *Broker) Unblocked() <-chan struct{} {
+	if over := b.alarm.over.Load(); over != nil {
+		return *over
+	}
+	return alreadyOver
+}
+
+var alreadyOver = func() chan struct{} { c := make(chan struct{}); close(c); return c }()
 
 // DiskFreeBytes returns the room on the disk, as of a second ago at most.
 func (b *Broker) DiskFreeBytes() int64 { return b.alarm.freeBytes.Load() }
@@ -36,10 +46,12 @@ func (b *Broker) checkDisk() time.Duration {
 		b.alarm.freeBytes.Store(free)
 	}
 	switch low := free < o.DiskFreeLimit; {
-	case low == b.alarm.on.Swap(low):
+	case low == b.Blocked():
 	case low:
+		b.alarm.over.Store(new(make(chan struct{})))
 		o.Logger.Warn("the disk is low, so publishers are blocked; free some, or consume messages", "free_bytes", free, "disk_free_limit", o.DiskFreeLimit)
 	default:
+		close(*b.alarm.over.Swap(nil))
 		o.Logger.Info("the disk has room again, so publishers are unblocked", "free_bytes", free)
 		for _, s := range b.Connections() {
 			s.client.Nudge()

@@ -20,7 +20,7 @@ type Shown struct {
 	State                shard.State
 	PublishedAt          time.Time
 	DueAt                time.Time // if it is waiting
-	Left                 int       // ready messages after it
+	Left                 int       // the ready messages in its queue, once it is taken or as it is looked at
 	Offset               *uint64   // nil unless it is in a stream
 
 	body  []byte
@@ -66,6 +66,11 @@ func (m *Shown) WriteBody(w io.Writer, limit int) error {
 // holder of a delayed exchange has the name that a passive declare takes.
 func (s *Session) Peek(name string, skip, count int, visit func(*Shown) error) error {
 	q, err := s.findQueue(catalog.Read, name)
+	if locked := s.vhost.Find(name); locked != nil && locked.Owner != 0 { // a look disturbs no owner
+		if q, err = s.broker.queue(locked), s.AllowQueue(catalog.Read, name); q == nil {
+			err = locked.NotFound()
+		}
+	}
 	if holder := s.vhost.Hidden(name); holder != nil && holder.Holds() != nil {
 		if q, err = s.broker.queue(holder), s.AllowExchange(catalog.Read, holder.Holds().Name); q == nil {
 			err = holder.NotFound()

@@ -103,6 +103,7 @@ func (s *Session) Connect(client Client) error {
 		return wire.Errorf(wire.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", s.user.name, limit)
 	}
 	s.client, c.all[s] = client, struct{}{}
+	s.heeded.Store(s.user.Grant(s.vhost))
 	c.addLocked(ofVHost, 1)
 	c.addLocked(ofUser, 1)
 	c.churn.ConnectionsOpened++
@@ -125,12 +126,14 @@ func (s *Session) disconnected() {
 func (s *Session) OpenChannel(meter *stats.Meter) error {
 	c := &s.broker.connections
 	_, _, channels := s.limits()
+	if meter.Init(s.broker.sampler, nil, nil); s.departed {
+		return nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if _, reached := s.broker.catalog.Reached(channels, c.counts[channels]); reached {
 		return wire.Errorf(wire.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit", s.user.name)
 	}
-	meter.Init(s.broker.sampler, nil, nil)
 	s.channels++
 	c.addLocked(channels, 1)
 	c.churn.ChannelsOpened++
@@ -139,6 +142,9 @@ func (s *Session) OpenChannel(meter *stats.Meter) error {
 
 // CloseChannels counts the end of some channels.
 func (s *Session) CloseChannels(n int) {
+	if s.departed {
+		return
+	}
 	c := &s.broker.connections
 	_, _, channels := s.limits()
 	c.mu.Lock()

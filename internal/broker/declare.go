@@ -112,7 +112,7 @@ func (s *Session) adopt(definition *catalog.Queue) {
 	if len(definition.Arguments) > 0 {
 		s.broker.notices.idle("queue argument", settings.IdleQueueArguments(definition.Arguments), slog.String("queue", definition.Name))
 	}
-	if definition.Owner == 0 {
+	if s.broker.noticeIdlePolicy(definition); definition.Owner == 0 {
 		return
 	}
 	if s.exclusive == nil {

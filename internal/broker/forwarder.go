@@ -49,7 +49,7 @@ type fate struct {
 
 func newForwarder(b *Broker) *forwarder {
 	f := &forwarder{broker: b}
-	f.staging = staging{broker: b, due: &f.due, confirms: f.tally.confirms(), referee: f}
+	f.staging = staging{broker: b, due: &f.due, confirms: f.tally.confirms(), origin: shard.FromOutbox, referee: f}
 	return f
 }
 
@@ -159,7 +159,7 @@ func (f *forwarder) send(c *carried) {
 			continue
 		default:
 			f.setProperties(&e, f.registrar.register(l, &f.properties, name, f.keys, rule.HasKey))
-			if e.Exchange, e.Traits = exchangeName, store.DeadLettered; rule.HasKey {
+			if e.Exchange, e.Traits = exchangeName, store.DeadLettered|l.Traits&store.Redriven; rule.HasKey {
 				e.RoutingKey, f.keys = key, append(f.keys[:0], key)
 			}
 			f.route.Find(exchange, f.keys, &f.properties)
@@ -203,7 +203,9 @@ func (f *forwarder) post(e *envelope, fate *fate, now int64) []*catalog.Queue {
 		}
 		return died
 	})
-	e.Traits &^= store.Returning
+	if e.Traits &^= store.Returning; e.Traits&store.Redriven != 0 {
+		e.Traits ^= store.Redriven | store.Returning
+	}
 	if f.staging.add(e, others, now, true); returning != nil {
 		e.Traits |= store.Returning
 		f.staging.add(e, returning, now, true)

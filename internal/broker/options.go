@@ -36,6 +36,8 @@ type Options struct {
 	ClusterName string
 	// LoopbackUsers may log in only from this machine.
 	LoopbackUsers []string
+	// GuestLike is one more of those, for as long as their password is "guest".
+	GuestLike string
 	// CheckPassword, if set, may refuse a new password.
 	CheckPassword func(string) error
 	// Provision is called at each start, before any rule acts. It may define things,

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -78,7 +79,12 @@ func (o *observer) QueueChanged(definition *catalog.Queue) {
 		q.SetRules(definition.Settings(), &due)
 		o.rulesMu.Unlock()
 		due.Run()
+		(*Broker)(o).noticeIdlePolicy(definition)
 	}
+}
+
+func (b *Broker) noticeIdlePolicy(definition *catalog.Queue) {
+	b.notices.idle("policy key, on a queue such as this,", definition.IdlePolicyKeys(), slog.String("queue", definition.Name))
 }
 
 func (o *observer) QueueOrphaned(definition *catalog.Queue) {

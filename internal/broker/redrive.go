@@ -83,7 +83,7 @@ func (s *Session) Redrive(name string, options RedriveOptions) (RedriveProgress,
 	}
 	ctx, stop := context.WithCancel(b.lifetime)
 	r := &redrive{RedriveOptions: options, session: own, from: q, stop: stop, ended: make(chan struct{}), refused: map[uint64]bool{}}
-	r.staging = staging{broker: b, due: own.due, confirms: r.tally.confirms(), referee: r}
+	r.staging = staging{broker: b, due: own.due, confirms: r.tally.confirms(), origin: shard.FromRedrive, referee: r}
 	browser := q.Browse(0)
 	started := RedriveProgress{State: RedriveRunning, Total: q.Status().Ready}
 	r.progress = started
@@ -163,6 +163,17 @@ func (r *redrive) run(ctx context.Context, browser *shard.Browser) error {
 		if r.Rate > 0 {
 			limit = int(min(float64(limit), max(1, r.Rate/20)))
 		}
+		if p := r.read(); r.Rate > 0 && p.Moved+p.Skipped < p.Total {
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Duration(min(float64(moved)/r.Rate, 1e9)*float64(time.Second)) - time.Since(began)):
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-s.broker.Unblocked():
+		}
+		s.Admit()
 		if err := cmp.Or(ctx.Err(), s.AllowQueue(catalog.Read, r.from.definition.Name), s.AllowExchange(catalog.Write, "")); err != nil {
 			return err
 		}
@@ -170,17 +181,7 @@ func (r *redrive) run(ctx context.Context, browser *shard.Browser) error {
 		if len(copies) == 0 {
 			return r.from.refusal(err)
 		}
-		if s.Admit(); r.Rate > 0 {
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Duration(min(float64(moved)/r.Rate, 1e9)*float64(time.Second)) - time.Since(began)):
-			}
-			// What was consumed or purged during the wait is not to come back.
-			copies = browser.StillThere(copies)
-		}
-		if err = ctx.Err(); err == nil {
-			err = r.move(browser, copies)
-		}
+		err = r.move(browser, copies)
 		for i := range copies {
 			copies[i].Release()
 		}
@@ -194,18 +195,23 @@ func (r *redrive) run(ctx context.Context, browser *shard.Browser) error {
 func (r *redrive) move(browser *shard.Browser, copies []shard.Copy) error {
 	numbers := make([]uint64, len(copies))
 	now, looked := time.Now().UnixMilli(), 0
+	var count int
+	var bytes int64
 	for i := range copies {
 		if copies[i].State != shard.Ready {
 			continue
 		}
 		looked++
 		if e, to := r.address(&copies[i]); to != nil {
+			count, bytes = count+1, bytes+int64(e.BodySize())
+			browser.Vacate(count, bytes)
 			r.staging.confirms.number()
 			numbers[i] = r.staging.confirms.numbered
 			r.staging.add(&e, []*catalog.Queue{to}, now, true)
 		}
 	}
 	if !r.tally.await(&r.staging) {
+		browser.Remove(nil, r.session.due)
 		return storageError(store.ErrDropped)
 	}
 	var safe store.Ranges
@@ -248,7 +254,7 @@ func (r *redrive) address(c *shard.Copy) (e envelope, to *catalog.Queue) {
 			e.Exchange, e.RoutingKey = exchange, key
 		}
 	}
-	e.Traits |= store.Returning
+	e.Traits |= store.Returning | store.Redriven
 	e.seal(&properties, false)
 	return e, to
 }

@@ -309,3 +309,28 @@ func TestKeptLettersKeepTheirOrderForOneFullQueueWhileAnotherTakesSome(t *testin
 		}
 	})
 }
+
+func TestATimeoutThatIsSetOrClearedReachesLiveConsumers(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.declare("q", nil)
+		setTimeout := func(millis int64) {
+			rules := s.engine("q").definition.Settings()
+			rules.ConsumerTimeout = millis
+			s.engine("q").SetRules(rules, &s.due)
+		}
+		in, err := s.consume("q", shard.ConsumerOptions{}, nil)
+		s.must(err)
+		setTimeout(1000)
+		s.send("q", keyed(1, ""))
+		setTimeout(0)
+		s.pause(time.Minute)
+		s.wantStatus("q", shard.Status{Unacked: 1, Consumers: 1})
+
+		setTimeout(1000)
+		s.send("q", keyed(2, ""))
+		s.pause(time.Minute)
+		s.wantStatus("q", shard.Status{Ready: 1, Unacked: 1})
+		s.settle(shard.Accepted, in.drain()...) // too late for the second only
+		s.wantStatus("q", shard.Status{Ready: 1})
+	})
+}

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"sync/atomic"
+
 	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/stats"
@@ -22,6 +24,8 @@ type Session struct {
 	// Meter counts the bytes and the confirms of its connection.
 	Meter stats.Meter
 
+	departed         bool
+	heeded           atomic.Pointer[catalog.Grant] // the last that its consumers were checked against
 	allowedBy        *catalog.Grant
 	allowed          map[allowance]bool
 	channels         int
@@ -37,6 +41,9 @@ func (b *Broker) NewSession(user User, vhost string, due *flush.List) (*Session,
 		return nil, wire.Errorf(wire.NotAllowed, "vhost %s not found", vhost)
 	}
 	s := &Session{broker: b, id: catalog.OwnerID(b.lastSession.Add(1)), user: user, vhost: v, due: due}
+	if user.owner {
+		s.id = catalog.AnyOwner
+	}
 	if err := s.checkAdmitted(); err != nil {
 		return nil, err
 	}
@@ -82,15 +89,23 @@ func (s *Session) Sync() error {
 	return storageError(s.broker.shard.Sync())
 }
 
-// Close deletes the session's exclusive queues.
-func (s *Session) Close() {
-	if s.client != nil {
-		defer s.disconnected()
-	}
+// Close deletes the session's exclusive queues, and takes its connection off the
+// list and out of the limits.
+func (s *Session) Close() { s.release(true) }
+
+// Depart is Close for a client that has gone, whose messages are still to be
+// published. Those may need its queues for direct replies.
+func (s *Session) Depart() { s.release(false) }
+
+func (s *Session) release(all bool) {
 	for definition := range s.exclusive {
-		if q := s.broker.queue(definition); q != nil {
+		if q := s.broker.queue(definition); q != nil && (all || !definition.Hidden()) {
 			_, _ = s.deleteQueue(q, false, false) // Broker.Failed reports the only possible error
 		}
+	}
+	if s.client != nil && !s.departed {
+		s.disconnected()
+		s.departed = true
 	}
 }
 

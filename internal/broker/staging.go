@@ -50,6 +50,7 @@ type staging struct {
 	due      *flush.List
 	confirms *confirms // nil unless messages are confirmed; the caller numbers them
 
+	origin   shard.Origin                        // unless it is a client, there is a referee
 	referee  referee                             // or nil
 	replaces func(shard.QueueID, store.Seq) bool // or nil; see shard.Receipt
 
@@ -179,7 +180,7 @@ type stageReceipt staging
 
 func (s *stageReceipt) Expect() store.Waiter { return s.confirms.expect() }
 
-func (s *stageReceipt) Forwarding() bool { return s.referee != nil }
+func (s *stageReceipt) Origin() shard.Origin { return s.origin }
 
 func (s *stageReceipt) Replaces(id shard.QueueID, seq store.Seq) bool {
 	return s.replaces != nil && s.replaces(id, seq)
@@ -200,20 +201,16 @@ func (s *stageReceipt) Refuse(index int, by shard.QueueID) {
 func (s *staging) resolve(definitions []*catalog.Queue) error {
 	s.handles = s.handles[:0]
 	for _, definition := range definitions {
-		if s.referee != nil && s.referee.Bars(definition) {
-			for i := range s.sending.batch.Len() {
-				(*stageReceipt)(s).Refuse(i, shard.QueueID(definition.ID()))
-			}
-			continue
-		}
 		if !definition.Committed() {
 			s.due.Run()
 			if err := definition.Await(); err != nil {
 				return err
 			}
 		}
-		if q := s.broker.queue(definition); q != nil {
+		if q := s.broker.queue(definition); q != nil && (s.referee == nil || !s.referee.Bars(definition)) {
 			s.handles = append(s.handles, q.Queue)
+		} else {
+			shard.RefuseAll((*stageReceipt)(s), &s.sending.batch, shard.QueueID(definition.ID()))
 		}
 	}
 	return nil

@@ -24,6 +24,7 @@ type Transaction struct {
 	tally     tally
 	messages  []heldMessage
 	bytes     int
+	grant     *catalog.Grant // that its first message was checked against
 }
 
 type heldMessage struct {
@@ -44,6 +45,9 @@ func (p *Publisher) NewTransaction() *Transaction {
 // Add checks and routes a message, and keeps a copy.
 func (t *Transaction) Add(m *Message) error {
 	p := t.publisher
+	if len(t.messages) == 0 {
+		t.grant = p.session.user.Grant(p.session.vhost)
+	}
 	held := heldMessage{mandatory: m.Mandatory}
 	if _, err := p.prepare(m, &held.envelope); err != nil {
 		return err
@@ -83,6 +87,9 @@ func (t *Transaction) account(size int) {
 // deliveries the caller will then remove.
 func (t *Transaction) Commit(unrouted func(*Message), removes func(shard.QueueID, store.Seq) bool) error {
 	defer t.Rollback()
+	if err := t.checkAllowed(); err != nil {
+		return err
+	}
 	s := &t.publisher.staging
 	s.replaces = removes
 	now := time.Now().UnixMilli()
@@ -99,6 +106,22 @@ func (t *Transaction) Commit(unrouted func(*Message), removes func(shard.QueueID
 	}
 	if !t.tally.await(s) {
 		return refuse("partial tx completion")
+	}
+	return nil
+}
+
+// checkAllowed fails if the user has lost the right to publish any of the messages.
+func (t *Transaction) checkAllowed() error {
+	s := t.publisher.session
+	for i := 0; i < len(t.messages) && t.grant != s.user.Grant(s.vhost); i++ {
+		m := &t.messages[i]
+		err := s.AllowExchange(catalog.Write, string(m.Exchange))
+		if x, missing := s.vhost.Exchange(m.Exchange); err == nil && missing == nil {
+			err = s.allowKey(catalog.Write, x, m.RoutingKey)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }

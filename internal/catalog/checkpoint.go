@@ -11,7 +11,7 @@ const checkpointRecordBytes = 64 << 10
 // from nothing, and removes the journal's files from before.
 func (c *Catalog) checkpoint() {
 	c.mu.Lock()
-	changes, index := c.describeLocked(false), c.appended
+	changes, index := c.describeLocked(nil), c.appended
 	c.mu.Unlock()
 
 	size, err := c.writeCheckpoint(index, changes)
@@ -24,8 +24,10 @@ func (c *Catalog) checkpoint() {
 	c.untilCheckpoint, c.checkpointing = max(c.options.CheckpointBytes, size), false
 }
 
-// describeLocked returns the durable definitions, or all, as changes.
-func (c *Catalog) describeLocked(all bool) []change {
+// describeLocked returns the durable definitions as changes or, given some vhosts,
+// the documents and all that is in those.
+func (c *Catalog) describeLocked(only map[string]bool) []change {
+	all := only != nil
 	changes := []change{{op: opIssue, id: c.lastQueueID}}
 	for _, kind := range documentKinds {
 		for _, d := range c.documents.byKind[kind.name] {
@@ -33,6 +35,9 @@ func (c *Catalog) describeLocked(all bool) []change {
 		}
 	}
 	for _, v := range c.vhosts.All() {
+		if all && !only[v.name] {
+			continue
+		}
 		for _, q := range v.queues.All() {
 			if all || q.Lasts() {
 				if changes = append(changes, q.addition(v, q.id)); q.Paused() {

@@ -130,6 +130,11 @@ func (c *Catalog) putLocked(d Document) error {
 	if err := cmp.Or(d.check(), c.checkOwnersLocked(d.identity())); err != nil {
 		return err
 	}
+	if p, is := d.(Policy); is {
+		if err := p.checkSpeedLocked(c.VHost(p.VHost)); err != nil {
+			return err
+		}
+	}
 	ch, old := documentChange(opPut, d), c.documents.get(d.identity())
 	_, isVHost := d.(VHostSpec)
 	switch limit := c.options.VHostsMax; {

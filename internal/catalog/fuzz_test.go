@@ -52,7 +52,7 @@ func sampleChanges() []change {
 // definitions returns a catalog's checkpoint as a set, since its order varies.
 func definitions(c *Catalog) map[string]bool {
 	set := map[string]bool{}
-	for _, ch := range c.describeLocked(false) {
+	for _, ch := range c.describeLocked(nil) {
 		set[string(recordOf(ch))] = true
 	}
 	return set
@@ -79,11 +79,11 @@ func FuzzReplay(f *testing.F) {
 			}
 		}
 		again := emptyCatalog()
-		if err := again.replay(recordOf(c.describeLocked(false)...)); err != nil {
+		if err := again.replay(recordOf(c.describeLocked(nil)...)); err != nil {
 			t.Fatalf("its checkpoint is refused: %v", err)
 		}
 		if !maps.Equal(definitions(c), definitions(again)) {
-			t.Fatalf("its checkpoint gives %+v, want %+v", again.describeLocked(false), c.describeLocked(false))
+			t.Fatalf("its checkpoint gives %+v, want %+v", again.describeLocked(nil), c.describeLocked(nil))
 		}
 	})
 }

@@ -29,7 +29,7 @@ type Definitions struct {
 func (c *Catalog) Import(d Definitions) error {
 	return c.update(func() (wal.Index, error) {
 		rehearsal := newCatalog(nil, c.options)
-		for _, ch := range c.describeLocked(true) {
+		for _, ch := range c.describeLocked(d.vhosts()) {
 			if err := rehearsal.applyLocked(ch); err != nil {
 				return 0, err
 			}
@@ -39,6 +39,26 @@ func (c *Catalog) Import(d Definitions) error {
 		}
 		return c.appended, c.importLocked(d)
 	})
+}
+
+// vhosts returns those that the definitions put anything in. It is never nil.
+func (d *Definitions) vhosts() map[string]bool {
+	names := map[string]bool{}
+	for _, document := range d.Documents {
+		if p, is := document.(Policy); is { // which is tried on the names there
+			names[p.VHost] = true
+		}
+	}
+	addVHosts(names, d.Exchanges)
+	addVHosts(names, d.Queues)
+	addVHosts(names, d.Bindings)
+	return names
+}
+
+func addVHosts[S ExchangeSpec | QueueSpec | BindingSpec](names map[string]bool, all []In[S]) {
+	for _, in := range all {
+		names[in.VHost] = true
+	}
 }
 
 // Add appends other definitions.
@@ -76,6 +96,11 @@ func (c *Catalog) importLocked(d Definitions) error {
 		for _, document := range d.Documents {
 			if document.identity().kind != kind.name {
 				continue
+			}
+			if spec, is := document.(VHostSpec); is { // only an operator's own word lifts that
+				old, _ := Get(c, spec)
+				spec.Protected = spec.Protected || old.Protected
+				document = spec
 			}
 			if err := c.putLocked(document); err != nil {
 				return Blame(document.String(), err)

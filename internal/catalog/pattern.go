@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"regexp"
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
@@ -14,7 +15,10 @@ const (
 // A pattern is an unanchored regular expression. The zero value matches nothing.
 type pattern struct {
 	all bool
-	re  *regexp2.Regexp
+	// Go's engine takes linear time. The other is only for what that refuses, such
+	// as the look-aheads that users write.
+	linear       *regexp.Regexp
+	backtracking *regexp2.Regexp
 }
 
 func compile(expression string) (pattern, error) {
@@ -24,19 +28,25 @@ func compile(expression string) (pattern, error) {
 	if len(expression) > patternBytesMax {
 		return pattern{}, invalid("a regular expression is longer than the limit of %d bytes", patternBytesMax)
 	}
+	if re, err := regexp.Compile(expression); err == nil {
+		return pattern{linear: re}, nil
+	}
 	re, err := regexp2.Compile(expression, regexp2.RE2)
 	if err != nil {
 		return pattern{}, invalid("invalid regular expression: %v", err)
 	}
 	re.MatchTimeout = matchTimeout
-	return pattern{re: re}, nil
+	return pattern{backtracking: re}, nil
 }
 
 // matches takes a time-out for no match.
 func (p pattern) matches(name string) bool {
-	if p.re == nil {
-		return p.all
+	switch {
+	case p.linear != nil:
+		return p.linear.MatchString(name)
+	case p.backtracking != nil:
+		matched, _ := p.backtracking.MatchString(name)
+		return matched
 	}
-	matched, _ := p.re.MatchString(name)
-	return matched
+	return p.all
 }

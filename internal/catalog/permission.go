@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"strings"
-
-	"github.com/dlclark/regexp2/v2"
 )
 
 // A Right is something that a user may do to a queue or an exchange.
@@ -94,7 +93,7 @@ func (p TopicPermission) applyLocked(c *Catalog, present bool) error {
 			delete(topics, p.Exchange)
 			return nil
 		}
-		variables := strings.NewReplacer("{username}", regexp2.Escape(p.User), "{vhost}", regexp2.Escape(p.VHost))
+		variables := strings.NewReplacer("{username}", regexp.QuoteMeta(p.User), "{vhost}", regexp.QuoteMeta(p.VHost))
 		topics[p.Exchange], err = compileRights("", variables.Replace(p.Write), variables.Replace(p.Read))
 		return err
 	})

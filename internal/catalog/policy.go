@@ -104,6 +104,28 @@ func (e *endpoint) effective(arguments wire.Table) wire.Table {
 	return settings.Effective(arguments, definitionOf(p.Ordinary), definitionOf(p.Operator))
 }
 
+// IdlePolicyKeys returns the keys of the queue's policies that do nothing for it.
+func (q *Queue) IdlePolicyKeys() []string {
+	if q.Policies() == (Policies{}) {
+		return nil
+	}
+	return settings.IdleOnQueue(q.Label(), q.effective(q.Arguments), q.Policies().Definition())
+}
+
+// checkSpeedLocked refuses a pattern that takes too long on the names that exist.
+func (p Policy) checkSpeedLocked(v *VHost) error {
+	names, err := compile(p.Pattern)
+	for name := range v.queues.All() {
+		if err == nil && names.backtracking != nil {
+			_, err = names.backtracking.MatchString(name)
+		}
+	}
+	if err != nil && names.backtracking != nil {
+		return invalid("the pattern takes over %v to match a queue's name; simplify it, or do without look-arounds", matchTimeout)
+	}
+	return err
+}
+
 // choosePoliciesLocked reports whether the choice has changed.
 func (e *endpoint) choosePoliciesLocked(name string, targets ...string) bool {
 	var chosen Policies

@@ -20,6 +20,9 @@ const transientIDs QueueID = 1 << 62
 // An OwnerID names the connection that an exclusive queue belongs to.
 type OwnerID uint64
 
+// AnyOwner may use every exclusive queue.
+const AnyOwner = ^OwnerID(0)
+
 // A QueueSpec is what a client declares of a queue.
 type QueueSpec struct {
 	Name       string
@@ -84,7 +87,7 @@ func (v *VHost) Queue(name string, user OwnerID) (*Queue, error) {
 }
 
 func (q *Queue) checkAccess(user OwnerID) error {
-	if q.Owner != 0 && q.Owner != user {
+	if q.Owner != 0 && q.Owner != user && user != AnyOwner {
 		return q.locked()
 	}
 	return nil

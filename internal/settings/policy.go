@@ -112,3 +112,18 @@ func asArguments(definition wire.Table) (arguments wire.Table) {
 	}
 	return arguments
 }
+
+// IdleOnQueue returns the keys of a policy's definition that could set something
+// on a queue, and do not on one with these effective arguments.
+func IdleOnQueue(label Label, effective, definition wire.Table) (keys []string) {
+	idle := IdleQueueArguments(effective)
+	_, deadLetters := effective.Get(DeadLetterExchange)
+	for key, v := range definition.All() {
+		name := argumentOf(string(key))
+		if k := find(queueKeys, name); k != nil && !k.idle &&
+			(slices.Contains(idle, name) || name == deadLetterKey && !deadLetters || Unfit(label, wire.Table{}.Append(name, v)) != "") {
+			keys = append(keys, string(key))
+		}
+	}
+	return keys
+}

@@ -10,14 +10,14 @@ import (
 
 // choosy reports whether the queue decides on each message as it arrives, and
 // so cannot share a batch with other queues.
-func (life *lifecycle) choosy() bool {
+func (life *lifecycle) choosy(from Origin) bool {
 	r := &life.rules
-	return life.stream != nil || r.MaxPriority > 0 || r.Deduplication.On || r.Relay != settings.NoRelay || life.refuses()
+	return life.stream != nil || r.MaxPriority > 0 || r.Deduplication.On || r.Relay != settings.NoRelay || life.refuses(from)
 }
 
-func (life *lifecycle) refuses() bool {
+func (life *lifecycle) refuses(from Origin) bool {
 	r := &life.rules
-	return r.Overflow != settings.DropHead && (r.MaxLength != settings.None || r.MaxLengthBytes != settings.None)
+	return (r.Overflow != settings.DropHead || from == FromRedrive) && (r.MaxLength != settings.None || r.MaxLengthBytes != settings.None)
 }
 
 // An admission takes one batch into a choosy queue.
@@ -26,6 +26,7 @@ type admission struct {
 	batch   *store.Batch
 	into    *store.Store
 	receipt Receipt
+	origin  Origin
 	due     *flush.List
 	now     int64
 
@@ -42,14 +43,14 @@ type admission struct {
 func (q *Queue) admit(batch *store.Batch, st *store.Store, receipt Receipt, due *flush.List) (journaled bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	a := admission{Queue: q, batch: batch, into: st, receipt: receipt, due: due, now: nowMillis()}
+	a := admission{Queue: q, batch: batch, into: st, receipt: receipt, origin: originOf(receipt), due: due, now: nowMillis()}
 	_, _ = q.life.edit.outcome() // of earlier work
 	batch.Each(a.consider)
 	a.commit()
 	if a.duplicates > 0 {
 		q.options.Listener.Noticed(Event{Kind: EventDuplicate, Count: a.duplicates})
 	}
-	if q.life.rules.Relay == settings.RelayNow && receipt != nil && !receipt.Forwarding() {
+	if q.life.rules.Relay == settings.RelayNow && receipt != nil && a.origin == FromClient {
 		q.life.outbox.await(receipt)
 	}
 	if q.life.stream != nil && q.store == st && !q.deleted { // a batch that failed may be there in part
@@ -89,9 +90,6 @@ func (a *admission) proceeding() bool {
 
 func (a *admission) consider(index int, d *store.Draft) {
 	rules := &a.life.rules
-	if !a.proceeding() {
-		return
-	}
 	if a.life.stream != nil || rules.MaxPriority > 0 || rules.Deduplication.On || rules.Relay != settings.NoRelay {
 		_ = a.properties.Parse(d.Properties) // they were checked on arrival
 	}
@@ -106,6 +104,10 @@ func (a *admission) consider(index int, d *store.Draft) {
 		a.duplicates++
 	case turnAway:
 		a.refuse(index, d)
+	case undecided:
+		if a.deleted && a.origin != FromClient {
+			a.receipt.Refuse(index, a.id)
+		}
 	}
 }
 
@@ -139,12 +141,12 @@ func (a *admission) take(d *store.Draft, keyed bool) {
 
 func (a *admission) refuse(index int, d *store.Draft) {
 	rules := &a.life.rules
-	passedOn := rules.Overflow == settings.RejectPublishDLX && rules.DeadLetter.On
+	passedOn := rules.Overflow == settings.RejectPublishDLX && rules.DeadLetter.On && a.origin != FromRedrive
 	if passedOn {
 		a.postLocked(*d, Overflowed, a.now)
 	}
 	// A refused letter may be tried again, and each try would pass on a copy.
-	if a.receipt != nil && (!passedOn || !a.receipt.Forwarding()) {
+	if a.receipt != nil && (!passedOn || a.origin == FromClient) {
 		a.receipt.Refuse(index, a.id)
 	}
 }
@@ -187,7 +189,7 @@ func (a *admission) tryToDecide(d *store.Draft, keyed bool) verdict {
 			return dropDuplicate
 		}
 	}
-	if !a.life.refuses() {
+	if !a.life.refuses(a.origin) {
 		return take
 	}
 	over, known := a.exceedsLocked(a.uncommitted+1, a.uncommittedBytes+int64(d.BodySize()))

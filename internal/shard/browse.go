@@ -121,29 +121,29 @@ func (b *Browser) Next(limit int, due *flush.List) (copies []Copy, err error) {
 	return copies, nil
 }
 
+// Vacate frees the room of some ready messages until the next Remove, so that
+// they do not keep out their own copies should those die again at once.
+func (b *Browser) Vacate(count int, bodyBytes int64) {
+	q := b.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.life != nil && q.epoch == b.epoch {
+		q.life.moving.count, q.life.moving.bytes = count, bodyBytes
+	}
+}
+
 // Remove takes messages that were seen to be ready out of the queue, even if they
 // have been delivered since.
 func (b *Browser) Remove(messages store.Ranges, due *flush.List) {
 	q := b.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.epoch == b.epoch && !q.deleted && len(messages) > 0 {
+	if q.life != nil {
+		q.life.moving.count, q.life.moving.bytes = 0, 0
+	}
+	if q.epoch == b.epoch && !q.deleted {
 		q.eachLaneLocked(messages, (*store.Log).Remove)
 		q.options.Meter.Touch()
 		q.proceedLocked(due)
 	}
-}
-
-// StillThere returns the copies whose messages are still ready, and releases the others.
-func (b *Browser) StillThere(copies []Copy) []Copy {
-	q := b.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return slices.DeleteFunc(copies, func(c Copy) bool {
-		gone := c.State != Ready || q.epoch != b.epoch || q.deleted || !q.laneLocked(laneOf(c.Seq)).IsReady(c.Seq)
-		if gone {
-			c.Release()
-		}
-		return gone
-	})
 }

@@ -57,6 +57,7 @@ type Consumer struct {
 	timedOut  bool      // and has not been cancelled since
 	timeout   int64
 	deadlines map[store.Seq]int64 // of what it holds; nil without a timeout
+	void      map[store.Seq]int64 // what a timeout has taken back
 	timeoutAt int64               // none of them is earlier
 }
 
@@ -68,10 +69,7 @@ func (q *Queue) newConsumerLocked(options ConsumerOptions) *Consumer {
 	}
 	q.arrivals++
 	c := &Consumer{queue: q, epoch: q.epoch, arrival: q.arrivals, options: options, index: detached}
-	if c.timeout = c.timeoutLocked(); c.timeout > 0 {
-		q.enlivenLocked()
-		c.deadlines = map[store.Seq]int64{}
-	}
+	c.retimeLocked()
 	return c
 }
 

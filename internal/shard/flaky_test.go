@@ -49,7 +49,7 @@ type receipt struct {
 func (r receipt) Expect() store.Waiter             { return r }
 func (r receipt) Refuse(int, QueueID)              {}
 func (r receipt) Replaces(QueueID, store.Seq) bool { return false }
-func (r receipt) Forwarding() bool                 { return false }
+func (r receipt) Origin() Origin                   { return FromClient }
 
 func (r receipt) Done(err error, _ *flush.List) {
 	r.mu.Lock()

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/kancilmq/kancil/internal/flush"
@@ -47,6 +49,10 @@ type contents struct {
 	schedule  schedule
 	keys      *keys // nil without deduplication
 	scannedAt int64
+	moving    struct { // ready messages that a redrive is about to remove
+		count int
+		bytes int64
+	}
 }
 
 func (life *lifecycle) reset() {
@@ -90,6 +96,11 @@ func (q *Queue) setRulesLocked(rules settings.Queue) {
 	}
 	for _, c := range q.consumers {
 		q.willing.remove(c)
+	}
+	for _, member := range q.familyLocked() {
+		for _, c := range slices.AppendSeq(slices.Clone(member.consumers), maps.Keys(member.life.timed)) {
+			c.retimeLocked()
+		}
 	}
 	q.electLocked()
 	for _, c := range q.consumers {

@@ -12,6 +12,7 @@ import (
 // disk, whose read then starts.
 func (q *Queue) exceedsLocked(more int, moreBytes int64) (exceeds, known bool) {
 	rules := &q.life.rules
+	more, moreBytes = more-q.life.moving.count, moreBytes-q.life.moving.bytes
 	if rules.MaxLength != settings.None && int64(q.readyLocked()+more) > rules.MaxLength {
 		return true, true
 	}

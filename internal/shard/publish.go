@@ -18,9 +18,31 @@ type Receipt interface {
 	// Replaces reports whether a message is removed once the batch is safe, as in
 	// a transaction, so that its key is free for the batch.
 	Replaces(QueueID, store.Seq) bool
-	// Forwarding reports whether the batch comes from an outbox, and so must not
-	// wait for another one to be emptied.
-	Forwarding() bool
+	Origin() Origin
+}
+
+// An Origin says who sends a batch.
+type Origin uint8
+
+// The origins. All but a client keep what is refused, so a deleted queue refuses them.
+const (
+	FromClient  Origin = iota
+	FromOutbox         // which must not wait for another one to be emptied
+	FromRedrive        // for which no queue makes room
+)
+
+func originOf(receipt Receipt) Origin {
+	if receipt == nil {
+		return FromClient
+	}
+	return receipt.Origin()
+}
+
+// RefuseAll is the answer of a queue that has gone, or is not to be asked.
+func RefuseAll(receipt Receipt, batch *store.Batch, by QueueID) {
+	for i := 0; originOf(receipt) != FromClient && i < batch.Len(); i++ {
+		receipt.Refuse(i, by)
+	}
 }
 
 // Publish appends a batch to queues, which must be in ascending order of id,
@@ -37,7 +59,8 @@ func (s *Shard) Publish(batch *store.Batch, queues []*Queue, receipt Receipt, du
 		switch {
 		case q.deleted:
 			q.mu.Unlock()
-		case q.life != nil && q.life.choosy():
+			RefuseAll(receipt, batch, q.id)
+		case q.life != nil && q.life.choosy(originOf(receipt)):
 			q.mu.Unlock()
 			choosy = append(choosy, q)
 		default:

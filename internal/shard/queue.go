@@ -131,7 +131,7 @@ func (q *Queue) waitLocked(due *flush.List) error {
 // SetRules changes the queue's settings. They apply at once to the messages in
 // it, except that those keep their place among the priorities, that those from
 // before deduplication hold no key until they are retried, and that a retried one
-// may keep the deadline that it had then. Consumers keep their timeouts.
+// may keep the deadline that it had then. A new timeout is for later deliveries.
 func (q *Queue) SetRules(rules settings.Queue, due *flush.List) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

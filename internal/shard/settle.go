@@ -42,6 +42,9 @@ func Settle(settlements []Settlement, due *flush.List) {
 
 func (q *Queue) settleLocked(s *Settlement) {
 	c, count := s.From, 0
+	if c.void != nil {
+		s.Messages = c.withoutVoid(s.Messages)
+	}
 	for _, r := range s.Messages {
 		count += int(r.Count)
 	}

@@ -27,14 +27,38 @@ func (c *Consumer) timeoutLocked() int64 {
 	return c.options.DefaultTimeout
 }
 
-// watchLocked starts the clock on deliveries. A consumer that has a timeout is
-// watched for all that it holds, since a timeout takes them all back.
+// retimeLocked gives the consumer the timeout that applies now, for its later
+// deliveries. If that is none, those that it holds are no longer timed either.
+func (c *Consumer) retimeLocked() {
+	if c.timeout = c.timeoutLocked(); c.timeout == 0 {
+		if c.deadlines = nil; c.queue.life != nil {
+			delete(c.queue.life.timed, c)
+		}
+	} else if c.deadlines == nil {
+		c.queue.enlivenLocked()
+		c.deadlines = map[store.Seq]int64{}
+	}
+}
+
+// withoutVoid leaves out the messages that a timeout has taken back.
+func (c *Consumer) withoutVoid(messages store.Ranges) (rest store.Ranges) {
+	for _, r := range messages {
+		for i := range store.Seq(r.Count) {
+			if _, void := c.void[r.First+i]; !void {
+				rest = rest.Add(r.First + i)
+			}
+		}
+	}
+	return rest
+}
+
+// watchLocked starts the clock on deliveries.
 func (c *Consumer) watchLocked(entries []store.Entry) {
 	if c.deadlines == nil {
 		return
 	}
 	deadline := nowMillis() + 1 + c.timeout
-	if len(c.deadlines) == 0 {
+	if len(c.deadlines) == 0 || deadline < c.timeoutAt {
 		life := c.queue.life
 		if life.timed == nil {
 			life.timed = map[*Consumer]struct{}{}
@@ -61,7 +85,7 @@ func (c *Consumer) unwatchLocked(messages store.Ranges) {
 	}
 }
 
-// timeOutLocked takes back all messages from the consumers that have held one
+// timeOutLocked takes back all timed messages from the consumers that have held one
 // for too long, and cancels them. Their late settlements are void.
 func (q *Queue) timeOutLocked(now int64, due *flush.List) {
 	life := q.life
@@ -90,8 +114,11 @@ func (q *Queue) timeOutLocked(now int64, due *flush.List) {
 			c.timedOut = true
 			q.detachLocked(c)
 		}
+		void := c.deadlines
+		c.deadlines = nil
+		delete(life.timed, c)
 		q.settleLocked(&Settlement{c, Failed, held})
-		c.epoch, c.options.Window = 0, nil
+		c.void = void
 		if attached {
 			c.options.Sink.Ended(ErrTimedOut, due)
 		}

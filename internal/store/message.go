@@ -37,6 +37,8 @@ const (
 	DeadLettered Traits = 1 << 3
 	// Returning says that the message has been in one of its queues before.
 	Returning Traits = 1 << 5
+	// Redriven says that it has been in the queue that it would be dead-lettered to.
+	Redriven Traits = 1 << 6
 )
 
 // Extra is what only some messages have. Times are Unix milliseconds.
@@ -68,7 +70,7 @@ func (m Message) Persistent() bool { return m[0]&flagPersistent != 0 }
 func (m Message) PublishedMillis() int64 { return int64(le.Uint64(m[8:]) >> propertiesBits) }
 
 // Traits returns the message's traits.
-func (m Message) Traits() Traits { return Traits(m[0]) & (DeadLettered | Returning) }
+func (m Message) Traits() Traits { return Traits(m[0]) & (DeadLettered | Returning | Redriven) }
 
 // Extra returns the message's extra fields, which may be zero.
 func (m Message) Extra() Extra {

@@ -363,3 +363,20 @@ func TestTheConfiguredLimitRaisesTheAlarm(t *testing.T) {
 	b.Restart()
 	connect(t, b.Addr).wantQueued("q", "kept")
 }
+
+func TestASocketDroppedDuringAnAlarmFreesItsPlaceAndItsExclusiveQueue(t *testing.T) {
+	b := startCramped(t)
+	w := b.worker()
+	raw.Call[*wire.QueueDeclareOk](w.Conn, 1, &wire.QueueDeclare{Queue: "own", Exclusive: true})
+	b.setAlarm(true)
+	w.publishAndBlock("a")
+	w.Drop()
+	harness.Eventually(t, func() error {
+		if n := len(b.broker.Connections()); n != 1 || b.broker.Catalog().VHost("/").Find("own") != nil {
+			return fmt.Errorf("%d connections count, or the queue is still there", n)
+		}
+		return nil
+	})
+	b.setAlarm(false)
+	b.wantQueued("out", "a")
+}
