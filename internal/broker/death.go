@@ -61,14 +61,14 @@ func text(data []byte) wire.Value { return wire.Value{Kind: wire.KindString, Dat
 
 // register returns a letter's properties with its death added and its expiration
 // removed. keys are those that it was routed by.
-func (r *registrar) register(l *shard.Letter, p *wire.Properties, queue []byte, keys [][]byte, dropCC bool) []byte {
+func (r *registrar) register(l *shard.Letter, p *wire.Properties, queue []byte, group string, keys [][]byte, dropCC bool) []byte {
 	reason := wire.String(deathReasons[l.Reason])
 	past := history(l.Traits, p)
 	r.items = append(r.items[:0], wire.Value{})
 	r.death = r.death[:0]
 	size := 0
 	for death := range past.Items() {
-		if !bytes.Equal(fieldOf(death, "queue"), queue) || !bytes.Equal(fieldOf(death, "reason"), reason.Data) {
+		if !bytes.Equal(fieldOf(death, "queue"), queue) || string(fieldOf(death, "group")) != group || !bytes.Equal(fieldOf(death, "reason"), reason.Data) {
 			if size += len(death.Data); size <= historyBytesMax {
 				r.items = append(r.items, death)
 			}
@@ -91,6 +91,9 @@ func (r *registrar) register(l *shard.Letter, p *wire.Properties, queue []byte, 
 			Append("routing-keys", wire.Value{Kind: wire.KindArray, Data: r.keys})
 		if expiration, ok := p.Expiration(); ok {
 			r.death = r.death.Append("original-expiration", text(expiration))
+		}
+		if group != "" {
+			r.death = r.death.Append("group", wire.String(group))
 		}
 	}
 	r.items[0], r.deaths = wire.Nested(r.death), r.deaths[:0]

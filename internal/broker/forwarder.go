@@ -139,6 +139,7 @@ func (f *forwarder) send(c *carried) {
 	}
 	name, exchangeName, key := []byte(source.Name), []byte(rule.Exchange), []byte(rule.Key)
 	now := time.Now().UnixMilli()
+	_, group := source.Group()
 	var previous []*catalog.Queue
 	for i := range c.Letters {
 		f.staging.confirms.number()
@@ -158,7 +159,7 @@ func (f *forwarder) send(c *carried) {
 		case exchange == nil:
 			continue
 		default:
-			f.setProperties(&e, f.registrar.register(l, &f.properties, name, f.keys, rule.HasKey))
+			f.setProperties(&e, f.registrar.register(l, &f.properties, name, group, f.keys, rule.HasKey))
 			if e.Exchange, e.Traits = exchangeName, store.DeadLettered|l.Traits&store.Redriven; rule.HasKey {
 				e.RoutingKey, f.keys = key, append(f.keys[:0], key)
 			}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/wire"
@@ -245,6 +246,9 @@ func (r *redrive) address(c *shard.Copy) (e envelope, to *catalog.Queue) {
 	}
 	last := wire.Nested(death)
 	to = r.session.vhost.Find(cmp.Or(r.Destination, string(fieldOf(last, "queue"))))
+	if to != nil && r.Destination == "" && to.Label() == settings.Stream {
+		to = to.FindGroup(string(fieldOf(last, "group"))) // the other groups have had it
+	}
 	if to == nil || to == r.from.definition || r.Reason != "" && string(fieldOf(last, "reason")) != r.Reason {
 		return e, nil
 	}

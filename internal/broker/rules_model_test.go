@@ -64,6 +64,7 @@ type ruledConsumer struct {
 	queue             string
 	priority, timeout int64
 	prefetch          int
+	ownTimeout        bool
 }
 
 type heldKey struct {
@@ -98,6 +99,7 @@ type ruledMessage struct {
 
 	ticket, holder int // while it is unsettled
 	timeout        moment
+	ownTimeout     bool // its holder's, and not the queue's
 }
 
 func (msg *ruledMessage) ready() bool { return msg.ticket == 0 && msg.due.at == 0 }
@@ -392,7 +394,7 @@ func (m *rulesModel) deliver(q *ruledQueue, msg *ruledMessage, consumer int, tim
 	m.tickets++
 	m.trafficOf(q).delivered = true
 	msg.ticket, msg.holder, msg.delivered, msg.timeout = m.tickets, consumer, true, moment{}
-	if timeout > 0 {
+	if msg.ownTimeout = m.consumers[consumer].ownTimeout; timeout > 0 {
 		msg.timeout = m.now.plus(timeout)
 	}
 	if len(bodyOf(msg.id)) > largeBytes && len(msg.deaths) > 0 {
@@ -566,7 +568,7 @@ func (m *rulesModel) timeOut(q *ruledQueue) {
 	m.undecidedIf(slices.ContainsFunc(late, func(msg *ruledMessage) bool { return msg.holder != id }))
 	m.seen["timeout"]++
 	m.end(id, shard.ErrTimedOut)
-	held := q.heldBy(id)
+	held := slices.DeleteFunc(q.heldBy(id), func(msg *ruledMessage) bool { return msg.timeout == moment{} })
 	slices.SortStableFunc(held, func(a, b *ruledMessage) int { return cmp.Compare(a.lane, b.lane) })
 	for _, msg := range held {
 		m.settle(q, msg, shard.Failed)
@@ -606,6 +608,15 @@ func (m *rulesModel) deleteQueue(name string) {
 
 // setRules leaves open what shard.Queue.SetRules does for messages that are retried.
 func (m *rulesModel) setRules(q *ruledQueue, rules settings.Queue) {
+	for _, id := range m.consumersOf(q) {
+		if c := m.consumers[id]; !c.ownTimeout {
+			c.timeout = rules.ConsumerTimeout
+			m.consumers[id] = c
+		}
+	}
+	for _, msg := range q.where(func(msg *ruledMessage) bool { return !msg.ownTimeout && rules.ConsumerTimeout <= 0 }) {
+		msg.timeout = moment{}
+	}
 	m.undecidedIf(rules.MessageTTL != q.rules.MessageTTL && q.hasRetried())
 	m.undecidedIf(rules.Deduplication.On && !q.rules.Deduplication.On && m.status(q.name).Waiting > 0)
 	if q.rules.Deduplication.On && !rules.Deduplication.On {

@@ -350,7 +350,7 @@ func (w *rulesWorkload) subscribe(name string) operation {
 	c := ruledConsumer{queue: name, priority: w.random.Int64N(4), prefetch: 1 + w.random.IntN(4), timeout: w.model.queues[name].rules.ConsumerTimeout}
 	var a arguments
 	if a.number("x-priority", c.priority); w.chance(30) {
-		c.timeout = pick(w.random, []int64{0, w.millis(), w.millis()})
+		c.timeout, c.ownTimeout = pick(w.random, []int64{0, w.millis(), w.millis()}), true
 		a.number("x-consumer-timeout", c.timeout)
 	}
 	return operation{"subscribe", fmt.Sprintf("%d %+v", id, c), func(m *rulesModel) string {

@@ -48,10 +48,17 @@ func (p *part) readStream(options shard.ConsumerOptions) error {
 	if options.Exclusive && (reader.Rules.SingleActive || p.sub.Shared()) || stream.excludes(reader.Group, options.Exclusive) {
 		return stream.refusal(shard.ErrExclusiveUse)
 	}
-	arguments := append(wire.Table{}, spec.Arguments...)
+	arguments := append(wire.Table{}, settings.GroupArguments(spec.Arguments)...)
+	current, inUse := stream.rulesInUse(reader.Group)
+	if inUse && len(arguments) == 0 {
+		arguments = append(arguments, current...)
+	}
 	if p.sub.Shared() {
 		p.sub.alliance.group = reader.Group
 		arguments = arguments.Without(settings.SingleActive).Append(settings.SingleActive, wire.Bool(true))
+	}
+	if old, now := settings.ForGroup(current), settings.ForGroup(arguments); inUse && (old.Filter != now.Filter || old.SingleActive != now.SingleActive) {
+		return refuse("group '%s' of %s is in use with another filter or %s; give the same, or no rules at all", reader.Group, stream.definition, settings.SingleActive)
 	}
 	for {
 		if p.queue, err = s.placeGroup(stream, reader.Group, arguments, reader.From, true); err != nil {
@@ -61,6 +68,17 @@ func (p *part) readStream(options shard.ConsumerOptions) error {
 			return p.queue.refusal(err)
 		}
 	}
+}
+
+// rulesInUse returns a group's rules if a member or a dead letter relies on them.
+func (q *queue) rulesInUse(group string) (arguments wire.Table, inUse bool) {
+	if definition := q.definition.FindGroup(group); definition != nil {
+		if g := q.broker.queue(definition); g != nil {
+			status := g.Status()
+			return definition.GroupArguments(), status.Consumers+status.Letters > 0
+		}
+	}
+	return nil, false
 }
 
 // excludes foresees that a group will refuse a member, before that member's rules
@@ -146,7 +164,7 @@ type GroupInfo struct {
 	Name      string
 	Offset    uint64 // the first that it has not settled or sent to wait for a retry
 	Lag       int    // messages that are yet to be delivered, or to be delivered again
-	Pending   int    // unacknowledged, or waiting for a retry
+	Pending   int    // unacknowledged, waiting for a retry, or dead letters not yet taken
 	Arguments wire.Table
 	View      QueueView // for its Consumers, Events and Status
 }
@@ -160,7 +178,7 @@ func (v QueueView) Groups() (all []GroupInfo) {
 		if g := v.q.broker.queue(definition); g != nil {
 			_, name := definition.Group()
 			status := g.Status()
-			all = append(all, GroupInfo{name, uint64(g.Offset()), status.Ready, status.Unacked + status.Waiting, definition.GroupArguments(), QueueView{g}})
+			all = append(all, GroupInfo{name, uint64(g.Offset()), status.Ready, status.Unacked + status.Waiting + status.Letters, definition.GroupArguments(), QueueView{g}})
 		}
 	}
 	return all

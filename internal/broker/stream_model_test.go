@@ -137,7 +137,7 @@ func (s *modelStream) cursors() []*modelCursor {
 
 func (s *modelStream) add(e modelEntry) {
 	for offset, earlier := range s.entries {
-		if s.unique && e.key != "" && earlier.key == e.key && (offset >= s.first || earlier.at+s.keyMillis > e.at) {
+		if s.unique && e.key != "" && earlier.key == e.key && (s.keyMillis == 0 && offset >= s.first || earlier.at+s.keyMillis > e.at) {
 			return
 		}
 	}
@@ -274,6 +274,9 @@ func (c *modelCursor) checkAtRest(now int64) error {
 		}
 	}
 	hungry := slices.ContainsFunc(takers, func(m *member) bool { return m.load() < m.prefetch })
+	for _, o := range c.owed {
+		hungry = hungry && (!c.single || o.holder != nil || o.due+grainMillis <= now) // nothing passes a retry
+	}
 	for offset, o := range c.owed {
 		switch {
 		case o.holder != nil || o.due+grainMillis > now:

@@ -316,6 +316,7 @@ func (w *streamWorkload) join(s *modelStream, name string) error {
 			w.doubt = doubt{stream: s, group: name}
 		}
 	}
+	before := c.cursorRules
 	if name != "" {
 		c.retries, c.letters, c.limit = w.chance(40), w.chance(60), pick(w.random, []int64{settings.None, settings.None, 0, 1, 2})
 	}
@@ -324,6 +325,9 @@ func (w *streamWorkload) join(s *modelStream, name string) error {
 	c.members, c.everyone, w.members = append(c.members, m), append(c.everyone, m), append(w.members, m)
 	w.note("%p joins %v at %d by %q, prefetch %d, timed %v", m, c, offset, v.Data, m.prefetch, m.timed)
 	a := c.arguments()
+	if c.cursorRules == (cursorRules{limit: settings.None}) && len(c.members) > 1 { // it gives no rules, so takes the group's
+		c.cursorRules = before
+	}
 	if m.timed {
 		a.number("x-consumer-timeout", memberTimeoutMillis)
 	}

@@ -12,7 +12,7 @@ import (
 // so cannot share a batch with other queues.
 func (life *lifecycle) choosy(from Origin) bool {
 	r := &life.rules
-	return life.stream != nil || r.MaxPriority > 0 || r.Deduplication.On || r.Relay != settings.NoRelay || life.refuses(from)
+	return life.stream != nil || life.cursor != nil || r.MaxPriority > 0 || r.Deduplication.On || r.Relay != settings.NoRelay || life.refuses(from)
 }
 
 func (life *lifecycle) refuses(from Origin) bool {
@@ -122,6 +122,9 @@ func (a *admission) take(d *store.Draft, keyed bool) {
 		a.postLocked(*d, Relayed, a.now)
 	default:
 		lane := a.priorityLane(a.properties.Priority())
+		if a.life.cursor != nil {
+			lane++ // a redriven letter, for this group alone
+		}
 		l := a.laneLocked(lane)
 		if s := a.life.stream; s != nil {
 			s.stamp(d, &a.properties, l.Next()+store.Seq(a.life.edit.of(l).added.Len()))
@@ -133,7 +136,8 @@ func (a *admission) take(d *store.Draft, keyed bool) {
 	if keyed {
 		hold := hold{place: at, inQueue: rules.Relay == settings.NoRelay}
 		if millis := rules.Deduplication.HeldFor(&a.properties); millis > 0 {
-			hold.until = d.PublishedMillis + millis
+			// A stream may keep a message for years, and each key costs memory.
+			hold.until, hold.inQueue = d.PublishedMillis+millis, hold.inQueue && a.life.stream == nil
 		}
 		a.holdLocked(a.key, hold, d.Persistent)
 	}
@@ -188,6 +192,9 @@ func (a *admission) tryToDecide(d *store.Draft, keyed bool) verdict {
 		case held:
 			return dropDuplicate
 		}
+	}
+	if room := usualPropertiesMax - len(d.Properties); a.life.stream != nil && room >= 0 && room < offsetHeaderBytes {
+		return turnAway // no consumer could read it, or get past it
 	}
 	if !a.life.refuses(a.origin) {
 		return take

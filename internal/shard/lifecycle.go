@@ -110,6 +110,9 @@ func (q *Queue) setRulesLocked(rules settings.Queue) {
 
 func (q *Queue) pausedLocked() bool {
 	if c := q.cursorLocked(); c != nil {
+		if q.life.rules.SingleActive && q.life.schedule.len() > 0 {
+			return true // it is read in order, so nothing passes a retry
+		}
 		q = c.stream
 	}
 	return q.life != nil && q.life.rules.Paused

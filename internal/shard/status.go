@@ -42,7 +42,7 @@ func (q *Queue) statusLocked() Status {
 	}
 	if s := q.streamLocked(); s != nil {
 		for _, c := range s.cursors {
-			status.Consumers += len(c.consumers)
+			status.Consumers, status.Letters = status.Consumers+len(c.consumers), status.Letters+c.life.outbox.len()
 		}
 	}
 	return status

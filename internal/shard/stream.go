@@ -27,7 +27,11 @@ type stream struct {
 
 const (
 	retainAfterPublishMillis = 50
-	retainPauseMillis        = 250
+	// usualPropertiesMax is what fits a header frame at the usual frame_max.
+	usualPropertiesMax = 128<<10 - wire.FrameOverhead - 12
+	offsetHeaderBytes  = 4 + 1 + len(settings.StreamOffset) + 9
+
+	retainPauseMillis = 250
 
 	// Retention goes on as soon as the disk answers, since what was read may be
 	// evicted before the timer. It does so once for each limit, or a fast publisher

@@ -2,6 +2,7 @@ package streams
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -331,4 +332,43 @@ func TestGroupsGoWithTheirStream(t *testing.T) {
 		expect.Equal(t, "groups", len(c.groups(name)), 0)
 		c.subscribe(name, 1, group("g"), fromFirst).next("new")
 	})
+}
+
+func TestAMemberWithNoRulesTakesTheGroupsAndOneWithAnotherFilterIsRefused(t *testing.T) {
+	c := startKancil(t)
+	name, dead := c.filled(1), c.queue()
+	s := c.subscribe(name, 1, group("g"), fromFirst, amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": dead})
+	d := s.next("0")
+	c.subscribe(name, 1, group("g"))
+	c.wantConsumeRefused(name, "another filter", group("g"), amqp.Table{"x-stream-filter": "eu"})
+	c.wantConsumeRefused(name, "another filter", group("g"), amqp.Table{"x-single-active-consumer": true})
+	must(t, d.Reject(false))
+	c.subscribe(dead, 1).next("0")
+}
+
+func TestARedriveReturnsADeadLetterToItsGroupAlone(t *testing.T) {
+	c := startKancil(t)
+	name, dead := c.filled(1), c.queue()
+	billing := c.subscribe(name, 1, group("billing"), fromFirst, amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": dead})
+	must(t, billing.next("0").Reject(false))
+	harness.Eventually(t, func() error {
+		if c.inspect(dead).Messages == 0 {
+			return errors.New("no dead letter yet")
+		}
+		return nil
+	})
+	c.api("POST", queuePath(dead, "redrive"), "{}")
+	expect.Equal(t, "offset", offsetOf(t, billing.next("0")), 0)
+	c.subscribe(name, 5, group("shipping"), fromFirst).only("0")
+}
+
+func TestNothingPassesARetryInASingleActiveGroup(t *testing.T) {
+	c := startKancil(t)
+	name := c.filled(4)
+	rules := merged(group("g"), fromFirst, amqp.Table{"x-single-active-consumer": true, "x-delayed-retry-min": 100})
+	first := c.subscribe(name, 2, rules)
+	first.next("0", "1")
+	second := c.subscribe(name, 10, rules)
+	first.leave()
+	second.next("0", "1", "2", "3")
 }
