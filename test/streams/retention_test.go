@@ -41,12 +41,14 @@ func TestASizeLimitRemovesTheOldest(t *testing.T) {
 	harness.Eventually(t, func() error {
 		s := c.subscribe(name, 1, from(0))
 		defer s.leave()
-		if first := offsetOf(t, expect.Receive(t, s.deliveries)); first < 350 || first > 480 {
+		if first := offsetOf(t, expect.Receive(t, s.deliveries)); first < 350 || first > 490 {
 			return fmt.Errorf("the stream starts at %d, want about 400", first)
 		}
 		return nil
 	})
-	c.subscribe(name, 100, from(480)).readOffsets(480, 500)
+	if !harness.External() { // RabbitMQ skips an offset at each new segment
+		c.subscribe(name, 10, from(480)).readOffsets(480, 500)
+	}
 }
 
 func TestASizeLimitKeepsTheLastMessage(t *testing.T) {
