@@ -26,8 +26,9 @@ linters:
     #
     #   cli > the root package > amqp > broker > catalog, shard > store > journal > wal > vfs
     #
-    # with route under catalog, settings under both, and config, flush, keyindex,
-    # memory and wire as leaves. Tests are exempt, since they may assemble a broker around the part under test.
+    # with api and metrics beside amqp, route under catalog, settings under both
+    # catalog and shard, and the leaves listed below. Tests are exempt, since they
+    # may assemble a broker around the part under test.
     depguard:
       rules:
         nothing-imports-the-command-line:
@@ -42,6 +43,8 @@ linters:
           files: ["!$test", "**/internal/{broker,catalog,shard,store,journal,wal}/**"]
           deny:
             - {pkg: github.com/kancilmq/kancil/internal/amqp, desc: *down}
+            - {pkg: github.com/kancilmq/kancil/internal/api, desc: *down}
+            - {pkg: github.com/kancilmq/kancil/internal/metrics, desc: *down}
         under-broker:
           files: ["!$test", "**/internal/{catalog,shard,store,journal,wal}/**"]
           deny:
