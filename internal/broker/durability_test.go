@@ -177,26 +177,40 @@ func crashAt(t *testing.T, seed uint64, step int, faults ...vfs.MemOption) (fini
 	return finished, err
 }
 
-func TestPowerCutAtEveryDiskOperationLosesNothingConfirmed(t *testing.T) {
+// A crashRun plays a seed's workload with a fault at one disk operation, and
+// says whether the workload ended before that operation.
+type crashRun func(t *testing.T, seed uint64, step int, faults ...vfs.MemOption) (finished bool, err error)
+
+// sweepPowerCuts cuts the power at every disk operation in turn.
+func sweepPowerCuts(t *testing.T, run crashRun) {
 	eachSeed(t, 3, func(t *testing.T, seed uint64) {
 		for step, finished := 0, false; !finished; step++ {
 			var err error
-			if finished, err = crashAt(t, seed, step, vfs.PowerOffAt(step)); err != nil {
+			if finished, err = run(t, seed, step, vfs.PowerOffAt(step)); err != nil {
 				t.Fatalf("power cut at step %d: %v", step, err)
 			}
 		}
 	})
 }
 
-func TestFailedDiskOperationLosesNothingConfirmed(t *testing.T) {
-	eachSeed(t, 2, func(t *testing.T, seed uint64) {
-		for step, finished := int(seed%3), false; !finished; step += 3 {
+// sweepFailures fails one disk operation in every stride, in turn.
+func sweepFailures(t *testing.T, seeds, stride int, run crashRun) {
+	eachSeed(t, seeds, func(t *testing.T, seed uint64) {
+		for step, finished := int(seed)%stride, false; !finished; step += stride {
 			var err error
-			if finished, err = crashAt(t, seed+100, step, vfs.FailAt(step, errors.New("I/O error"))); err != nil {
+			if finished, err = run(t, seed+100, step, vfs.FailAt(step, errors.New("I/O error"))); err != nil {
 				t.Fatalf("failure at step %d: %v", step, err)
 			}
 		}
 	})
+}
+
+func TestPowerCutAtEveryDiskOperationLosesNothingConfirmed(t *testing.T) {
+	sweepPowerCuts(t, crashAt)
+}
+
+func TestFailedDiskOperationLosesNothingConfirmed(t *testing.T) {
+	sweepFailures(t, 2, 3, crashAt)
 }
 
 func TestPowerCutsRevealEachMissingSync(t *testing.T) {

@@ -304,10 +304,10 @@ func (w *crashWorkload) checkNothingIsLost() error {
 
 // crashRulesAt runs a workload on a disk that stops at a step, recovers, works on
 // and cuts the power again. finished says that the step was never reached.
-func crashRulesAt(t *testing.T, seed uint64, step int, fault vfs.MemOption) (finished bool, err error) {
+func crashRulesAt(t *testing.T, seed uint64, step int, faults ...vfs.MemOption) (finished bool, err error) {
 	synctest.Test(t, func(t *testing.T) {
 		options := crampedOptions(seed)
-		disk := vfs.NewMem(fault, vfs.Seed(seed<<20+uint64(step)))
+		disk := vfs.NewMem(append(faults, vfs.Seed(seed<<20+uint64(step)))...)
 		w := &crashWorkload{seed: seed, random: rand.New(rand.NewPCG(seed, 6))}
 		if w.client, _ = openClient(t, disk, options); w.client != nil {
 			failure := errors.Join(w.run(80), w.stop())
@@ -339,23 +339,9 @@ func crashRulesAt(t *testing.T, seed uint64, step int, fault vfs.MemOption) (fin
 }
 
 func TestPowerCutAtEveryDiskOperationBreaksNoRule(t *testing.T) {
-	eachSeed(t, 3, func(t *testing.T, seed uint64) {
-		for step, finished := 0, false; !finished; step++ {
-			var err error
-			if finished, err = crashRulesAt(t, seed, step, vfs.PowerOffAt(step)); err != nil {
-				t.Fatalf("power cut at step %d: %v", step, err)
-			}
-		}
-	})
+	sweepPowerCuts(t, crashRulesAt)
 }
 
 func TestFailedDiskOperationBreaksNoRule(t *testing.T) {
-	eachSeed(t, 2, func(t *testing.T, seed uint64) {
-		for step, finished := int(seed%5), false; !finished; step += 5 {
-			var err error
-			if finished, err = crashRulesAt(t, seed+100, step, vfs.FailAt(step, errors.New("I/O error"))); err != nil {
-				t.Fatalf("failure at step %d: %v", step, err)
-			}
-		}
-	})
+	sweepFailures(t, 2, 5, crashRulesAt)
 }

@@ -161,10 +161,10 @@ func (c *modelCursor) adopt(found map[int]*received, gap int) {
 
 // crashStreamsAt runs a workload on a disk that stops at a step, recovers, works on
 // and cuts the power again. finished says that the step was never reached.
-func crashStreamsAt(t *testing.T, seed uint64, step int, fault vfs.MemOption) (finished bool, err error) {
+func crashStreamsAt(t *testing.T, seed uint64, step int, faults ...vfs.MemOption) (finished bool, err error) {
 	synctest.Test(t, func(t *testing.T) {
 		options, w := crampedOptions(seed), newStreamWorkload(seed)
-		disk := vfs.NewMem(fault, vfs.Seed(seed<<20+uint64(step)))
+		disk := vfs.NewMem(append(faults, vfs.Seed(seed<<20+uint64(step)))...)
 		w.diskFailed = func() bool { return disk.Steps() > step }
 		if w.client, _ = openClient(t, disk, options); w.client != nil {
 			if failure := w.run(120); !w.diskFailed() {
@@ -196,23 +196,9 @@ func crashStreamsAt(t *testing.T, seed uint64, step int, fault vfs.MemOption) (f
 }
 
 func TestPowerCutAtEveryDiskOperationKeepsStreamsAndGroups(t *testing.T) {
-	eachSeed(t, 3, func(t *testing.T, seed uint64) {
-		for step, finished := 0, false; !finished; step++ {
-			var err error
-			if finished, err = crashStreamsAt(t, seed, step, vfs.PowerOffAt(step)); err != nil {
-				t.Fatalf("power cut at step %d: %v", step, err)
-			}
-		}
-	})
+	sweepPowerCuts(t, crashStreamsAt)
 }
 
 func TestFailedDiskOperationKeepsStreamsAndGroups(t *testing.T) {
-	eachSeed(t, 3, func(t *testing.T, seed uint64) {
-		for step, finished := int(seed%5), false; !finished; step += 5 {
-			var err error
-			if finished, err = crashStreamsAt(t, seed+100, step, vfs.FailAt(step, errors.New("I/O error"))); err != nil {
-				t.Fatalf("failure at step %d: %v", step, err)
-			}
-		}
-	})
+	sweepFailures(t, 3, 5, crashStreamsAt)
 }
