@@ -47,6 +47,15 @@ func (c *connection) drop(reason string, details ...any) {
 	c.phase = finished
 }
 
+// linger ends the output and lets the client hang up first. Closing a socket
+// that still receives resets it, which fails the client's writes and can take
+// the last reply from it.
+func (c *connection) linger() {
+	c.phase = lingering
+	c.out.closeWrite()
+	c.setDeadline(time.Now().Add(closeTimeout))
+}
+
 // setDeadline sets both deadlines, unless that would undo an interruption.
 func (c *connection) setDeadline(at time.Time) {
 	c.deadlines.Lock()

@@ -24,9 +24,9 @@ const (
 	awaitingTuneOk
 	awaitingOpen
 	running
-	draining // closed by a shutdown: what the client had sent still counts
-	closing  // closed for an error: frames are ignored until close-ok
-	lost     // frames cannot be told apart any more, and are ignored
+	draining  // closed by a shutdown: what the client had sent still counts
+	closing   // closed for an error: frames are ignored until close-ok
+	lingering // all has been said: bytes are ignored until the client hangs up
 	finished
 )
 
@@ -150,13 +150,12 @@ func (c *connection) handleInput(data []byte, parking bool) (used int) {
 		c.greet(data[:used])
 	}
 	var frame wire.Frame
-	for c.phase < lost {
+	for c.phase < lingering {
 		// RabbitMQ lets a payload take the whole of frame_max, and some clients rely on it.
 		n, err := frame.Parse(data[used:], c.frameMax)
 		if err != nil {
 			c.fail(err, 0)
-			c.phase = lost
-			c.out.closeWrite()
+			c.linger()
 		}
 		if n == 0 {
 			break
@@ -165,7 +164,7 @@ func (c *connection) handleInput(data []byte, parking bool) (used int) {
 			c.handleFrame(&frame)
 		}
 	}
-	if c.phase >= lost {
+	if c.phase >= lingering {
 		return len(data)
 	}
 	return used
@@ -222,7 +221,7 @@ func (c *connection) handleMethod(number uint16, method wire.Method) error {
 	case number == 0 && id == wire.IDConnectionClose:
 		c.release()
 		c.out.sendLast(&wire.ConnectionCloseOk{})
-		c.phase = finished
+		c.linger()
 	case c.phase > running:
 		if id == wire.IDConnectionCloseOk {
 			c.phase = finished

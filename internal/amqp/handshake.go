@@ -55,9 +55,7 @@ func (c *connection) greet(header []byte) {
 	if string(header) != wire.ProtocolHeader && string(header) != "AMQP\x01\x01\x00\x09" {
 		c.out.sendBytes([]byte(wire.ProtocolHeader), &c.due)
 		c.server.options.Logger.Warn("a client does not speak AMQP 0-9-1", c.logAttrs("header", header)...)
-		c.phase = lost
-		c.out.closeWrite()
-		c.setDeadline(time.Now().Add(closeTimeout))
+		c.linger()
 		return
 	}
 	c.out.sendBytes(c.server.greeting(), &c.due)

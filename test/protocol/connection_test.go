@@ -245,6 +245,18 @@ func TestCloseIsAnsweredAndKeepsWhatWasPublished(t *testing.T) {
 	c.wantDrained(q, "last words")
 }
 
+// amqplib takes turns among its channels, so their last acks follow its close.
+func TestFramesThatFollowACloseDoNotResetTheSocket(t *testing.T) {
+	c := connectRaw(t, start(t))
+	raw.Call[*wire.ConnectionCloseOk](c, 0, &wire.ConnectionClose{ReplyCode: wire.ReplySuccess})
+	// More than the sockets hold, so that the writes succeed only if the broker reads.
+	late := bytes.Repeat(raw.Frame(wire.FrameHeartbeat, 0, nil), 128<<10)
+	for range 16 {
+		must(t, c.TryWrite(late))
+	}
+	c.Finish()
+}
+
 func TestAccessRequestIsAnswered(t *testing.T) {
 	c := connectRaw(t, start(t))
 	equal(t, "ticket", raw.Call[*wire.AccessRequestOk](c, 1, &wire.AccessRequest{Realm: "/data"}).Ticket, 1)
