@@ -51,7 +51,7 @@ func (q *Queue) admit(batch *store.Batch, st *store.Store, receipt Receipt, due 
 		q.options.Listener.Noticed(Event{Kind: EventDuplicate, Count: a.duplicates})
 	}
 	if q.life.rules.Relay == settings.RelayNow && receipt != nil && a.origin == FromClient {
-		q.life.outbox.await(receipt)
+		a.awaitRelay()
 	}
 	if q.life.stream != nil && q.store == st && !q.deleted { // a batch that failed may be there in part
 		q.grewLocked(a.now, due)
@@ -59,6 +59,16 @@ func (q *Queue) admit(batch *store.Batch, st *store.Store, receipt Receipt, due 
 	q.receivedLocked(batch, due)
 	// A duplicate is safe only once its original is.
 	return a.journaled || a.duplicates > 0, a.err
+}
+
+// awaitRelay holds up the receipt until the letters so far have been carried. A
+// shard that has halted carries none, and has already told those who waited.
+func (a *admission) awaitRelay() {
+	if a.shard.running.Load() {
+		a.life.outbox.await(a.receipt)
+	} else if a.err == nil {
+		a.err = store.ErrClosed
+	}
 }
 
 func (a *admission) commit() {
