@@ -2,8 +2,8 @@
 
 GOLANGCI_LINT_VERSION := 2.15.0
 
-# Every package but those that start no goroutine and take no lock.
-RACE_PACKAGES = $(shell go list ./... | grep -vE '/internal/(amqpjson|config|ctl|definitions|keyindex|route|settings|wire)(/|$$)')
+# Every internal package but those that start no goroutine and take no lock.
+RACE_PACKAGES = $(shell go list ./internal/... | grep -vE '/internal/(amqpjson|config|ctl|definitions|keyindex|route|settings|wire)(/|$$)')
 
 .PHONY: test test-clients lint install-lint race generate
 
@@ -26,9 +26,12 @@ install-lint:
 		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 
 # Needs a C compiler. Under test/ the broker's process is checked too. -short
-# runs fewer seeds.
+# runs fewer seeds. -cpu 1 is for synctest: the race detector can crash when two
+# threads run one bubble's timers at once (https://go.dev/issue/78156).
+race: export GORACE = atexit_sleep_ms=0
 race:
-	GORACE=atexit_sleep_ms=0 go test -race -short $(RACE_PACKAGES)
+	go test -race -short -cpu 1 $(RACE_PACKAGES)
+	go test -race -short ./test/...
 
 generate:
 	go generate ./...
