@@ -28,6 +28,9 @@ const (
 	coresPerJob = 4
 	// restFactor times as long as a failed check took, its slot stays unused.
 	restFactor = 2
+	// restMax is for a check that a starved machine drew out, whose rest would
+	// outlast the next caller's patience.
+	restMax = waitMax / 5
 )
 
 // decoy is checked in place of a hash that is missing or fast, so that every
@@ -98,7 +101,7 @@ func (v *Verifier) Verify(ctx context.Context, user string, h Hash, password []b
 	}
 	start := time.Now()
 	if !v.matches(encoded, password) || who.kind == doomed {
-		v.gate.returnSlot(restFactor * time.Since(start))
+		v.gate.returnSlot(min(restFactor*time.Since(start), restMax))
 		return ErrWrong
 	}
 	v.gate.returnSlot(0)

@@ -122,3 +122,21 @@ func TestCacheIsBounded(t *testing.T) {
 		t.Errorf("%d entries, want %d", len(v.proven), provenMax)
 	}
 }
+
+func TestOneDrawnOutRefusalDoesNotTurnTheNextLoginAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := NewVerifier()
+		v.gate = newGate(1)
+		v.matches = func(_ string, password []byte) bool {
+			time.Sleep(waitMax)
+			return string(password) == "right"
+		}
+		h := Hash{Algorithm: Bcrypt, Encoded: decoy}
+		if err := v.Verify(t.Context(), "ann", h, []byte("wrong")); !errors.Is(err, ErrWrong) {
+			t.Errorf("the wrong password gave %v", err)
+		}
+		if err := v.Verify(t.Context(), "ann", h, []byte("right")); err != nil {
+			t.Errorf("the right password gave %v", err)
+		}
+	})
+}
