@@ -28,6 +28,8 @@ install-lint:
 # Needs a C compiler. Under test/ the broker's process is checked too. -short
 # runs fewer seeds. -cpu 1 is for synctest: the race detector can crash when two
 # threads run one bubble's timers at once (https://go.dev/issue/78156).
+# bcrypt's cipher is left unchecked, or each login would take seconds.
+race: export GOFLAGS := $(shell go env GOFLAGS) -gcflags=golang.org/x/crypto/blowfish=-race=false
 race: export GORACE = atexit_sleep_ms=0
 race:
 	go test -race -short -cpu 1 $(RACE_PACKAGES)
