@@ -17,6 +17,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kancilmq/kancil/test/internal/expect"
 	"github.com/kancilmq/kancil/test/internal/harness"
 )
 
@@ -233,16 +234,9 @@ func (s site) wantDrained(queue string, want ...string) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = expect.Must
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s:\n got %+v\nwant %+v", what, got, want)
-	}
+	expect.Equal(t, what, got, want)
 }

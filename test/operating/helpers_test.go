@@ -17,23 +17,17 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/kancilmq/kancil/test/internal/expect"
 	"github.com/kancilmq/kancil/test/internal/harness"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = expect.Must
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
+	expect.Equal(t, what, got, want)
 }
 
 func contains(t testing.TB, text string, parts ...string) {

@@ -9,13 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/kancilmq/kancil/internal/wire"
+	"github.com/kancilmq/kancil/test/internal/expect"
 	"github.com/kancilmq/kancil/test/internal/harness"
 	"github.com/kancilmq/kancil/test/internal/raw"
 )
@@ -54,51 +54,25 @@ func forEachQueueType(t *testing.T, test func(t *testing.T, c *client)) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	must          = expect.Must
+	receiveBodies = expect.Bodies
+)
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s:\n got %+v\nwant %+v", what, got, want)
-	}
+	expect.Equal(t, what, got, want)
 }
 
 func equalSlices[T comparable](t *testing.T, what string, got, want []T) {
 	t.Helper()
-	if !slices.Equal(got, want) {
-		t.Fatalf("%s:\n got %#v\nwant %#v", what, got, want)
-	}
+	expect.EqualSlices(t, what, got, want)
 }
 
 // receive waits for the next value.
 func receive[T any](t *testing.T, from <-chan T) T {
 	t.Helper()
-	var value T
-	var ok bool
-	select {
-	case value, ok = <-from:
-		if !ok {
-			t.Fatalf("the client library closed the stream of %T", value)
-		}
-	case <-time.After(harness.Patience):
-		t.Fatalf("no %T arrived within %v", value, harness.Patience)
-	}
-	return value
-}
-
-// receiveBodies checks the next deliveries and returns the last of them.
-func receiveBodies(t *testing.T, from <-chan amqp.Delivery, want ...string) (last amqp.Delivery) {
-	t.Helper()
-	for _, body := range want {
-		last = receive(t, from)
-		equal(t, "delivered body", string(last.Body), body)
-	}
-	return last
+	return expect.Receive(t, from)
 }
 
 // noise returns bytes that no compression shrinks and no misplaced piece matches.
