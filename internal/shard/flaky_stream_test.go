@@ -3,7 +3,6 @@ package shard
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"testing"
@@ -113,15 +112,7 @@ func (f *flakyStream) dropTail() {
 }
 
 func TestStreamKeepsItsPromisesOverAJournalThatDelaysAndDropsItsTail(t *testing.T) {
-	nacked := 0
-	for seed := range uint64(30) {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { nacked += runStreamOverFlakyJournal(t, seed) })
-		})
-	}
-	if nacked == 0 {
-		t.Error("no dropped tail ever held a message")
-	}
+	sweepFlakyJournals(t, runStreamOverFlakyJournal)
 }
 
 func runStreamOverFlakyJournal(t *testing.T, seed uint64) (nacked int) {

@@ -111,16 +111,21 @@ func (l *ledger) settleSome(random *rand.Rand, due *flush.List, outcomes ...Outc
 	Settle(settlements, due)
 }
 
-func TestShardKeepsItsPromisesOverAJournalThatDelaysAndDropsItsTail(t *testing.T) {
+// sweepFlakyJournals runs a workload, which returns how often it was nacked, for each seed.
+func sweepFlakyJournals(t *testing.T, run func(t *testing.T, seed uint64) int) {
 	nacked := 0
 	for seed := range uint64(30) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { nacked += runOverFlakyJournal(t, seed) })
+			synctest.Test(t, func(t *testing.T) { nacked += run(t, seed) })
 		})
 	}
 	if nacked == 0 {
 		t.Error("no dropped tail ever held a message")
 	}
+}
+
+func TestShardKeepsItsPromisesOverAJournalThatDelaysAndDropsItsTail(t *testing.T) {
+	sweepFlakyJournals(t, runOverFlakyJournal)
 }
 
 func runOverFlakyJournal(t *testing.T, seed uint64) (nacked int) {
