@@ -41,9 +41,6 @@ func (v *VHost) Exchanges() iter.Seq[*Exchange] {
 	}
 }
 
-// BuiltIn reports whether every vhost has the exchange.
-func (x *Exchange) BuiltIn() bool { return x.builtIn }
-
 // VHost returns the vhost that the queue or exchange is in.
 func (e *endpoint) VHost() *VHost { return e.vhost }
 
