@@ -23,6 +23,8 @@ type serveOptions struct {
 	amqpAddrs, httpAddrs, metricsAddrs []string
 	logFormat                          string
 	configFile                         string
+
+	nodeName, clusterAddr, clusterPeers, clusterSecretFile string
 }
 
 func newServeCommand() *cobra.Command {
@@ -45,6 +47,10 @@ rabbitmq.conf's syntax. SIGHUP reloads TLS certificates.`,
 	flags.StringArrayVar(&o.metricsAddrs, "metrics-addr", nil, "serve Prometheus metrics on `HOST:PORT`, or none (default 127.0.0.1:15692)")
 	flags.StringVar(&o.logFormat, "log-format", "", "log as `text` or json (default text)")
 	flags.StringVar(&o.configFile, "config", "", "configuration `file`")
+	flags.StringVar(&o.nodeName, "node-name", "", "this node's `name`, which a cluster requires")
+	flags.StringVar(&o.clusterAddr, "cluster-addr", "", "be part of a cluster, and listen for its nodes on `HOST:PORT`")
+	flags.StringVar(&o.clusterPeers, "cluster-peers", "", "all nodes, this one too, as `NAME=HOST:PORT,...` (default wait for join_cluster)")
+	flags.StringVar(&o.clusterSecretFile, "cluster-secret-file", "", "`file` with the secret that all nodes share")
 	return cmd
 }
 
@@ -78,6 +84,9 @@ func (o *serveOptions) loadConfig(cmd *cobra.Command) (cfg config.Config, err er
 	if err != nil {
 		return cfg, err
 	}
+	if err := o.setCluster(cmd, &cfg.Cluster); err != nil {
+		return cfg, err
+	}
 	switch o.logFormat {
 	case "":
 	case "text", "json":
@@ -91,6 +100,31 @@ func (o *serveOptions) loadConfig(cmd *cobra.Command) (cfg config.Config, err er
 		log.Warn(notice.Key+" "+notice.Text, "file", notice.File, "line", notice.Line)
 	}
 	return cfg, nil
+}
+
+// setCluster lays the flags over c, and checks the result.
+func (o *serveOptions) setCluster(cmd *cobra.Command, c *config.Cluster) error {
+	err := errors.Join(
+		setParsed(cmd, "node-name", &c.NodeName, o.nodeName, config.ParseNodeName),
+		setParsed(cmd, "cluster-addr", &c.Addr, o.clusterAddr, config.ParseClusterAddr),
+		setParsed(cmd, "cluster-peers", &c.Peers, o.clusterPeers, config.ParsePeers),
+		setParsed(cmd, "cluster-secret-file", &c.Secret, o.clusterSecretFile, config.ReadClusterSecret))
+	if err != nil {
+		return err
+	}
+	return c.Validate()
+}
+
+// setParsed parses an empty value too, so that an unset variable in a script is
+// an error and not a node outside its cluster.
+func setParsed[T any](cmd *cobra.Command, flag string, into *T, given string, parse func(string) (T, error)) (err error) {
+	if !cmd.Flags().Changed(flag) {
+		return nil
+	}
+	if *into, err = parse(given); err != nil {
+		return fmt.Errorf("--%s: %w", flag, err)
+	}
+	return nil
 }
 
 func setAddrs(into *[]string, given []string, flag string, usualPort int) error {

@@ -110,6 +110,8 @@ type Config struct {
 	DefaultQueueType string
 	// ClusterName is empty if the broker is to choose one.
 	ClusterName string
+	// Cluster names this node and the others.
+	Cluster Cluster
 	// DiskFreeLimitBytes is the free space below which publishers are blocked.
 	DiskFreeLimitBytes int64
 	// Limits on the node's connections, one channel's consumers and the number
@@ -154,6 +156,7 @@ func defaults(totalMemoryBytes int64) Config {
 		DefaultVhost:       "/",
 
 		DefaultQueueType:   "classic",
+		Cluster:            Cluster{TLS: defaultTLS(), Shards: defaultShards},
 		DiskFreeLimitBytes: 256 << 20, // RabbitMQ's 50 MB leaves the store no room to compact
 	}
 }
@@ -181,7 +184,7 @@ func defaultDataDir(goos string, getenv func(string) string) string {
 }
 
 // Validate checks the bounds of a Config that a program filled in. It leaves
-// paths, addresses and TLS to the code that opens them.
+// paths, listeners and TLS to the code that opens them.
 func (c Config) Validate() error {
 	return errors.Join(
 		checkField("MaxMessageBytes", c.MaxMessageBytes, 1, maxMessageBytesMax),
@@ -197,6 +200,7 @@ func (c Config) Validate() error {
 		checkField("VhostMax", c.VhostMax, 0, math.MaxInt),
 		checkChoice("DefaultQueueType", c.DefaultQueueType, queueTypes),
 		c.validateAccess(),
+		c.Cluster.Validate(),
 	)
 }
 

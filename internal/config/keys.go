@@ -31,7 +31,7 @@ func row(handle handler, patterns ...string) keyGroup {
 
 // keys is every key that a file may hold. The first match decides.
 var keys = sync.OnceValue(func() []keyGroup {
-	return slices.Concat(brokerKeys(), listenerKeys(), accessKeys(),
+	return slices.Concat(brokerKeys(), listenerKeys(), accessKeys(), clusterKeys(),
 		tlsKeys(prefixAMQPTLS), tlsKeys(prefixHTTPTLS), tlsKeys(prefixOldHTTPTLS), tlsKeys(prefixMetricsTLS),
 		absentKeys())
 })
@@ -100,7 +100,7 @@ func absentKeys() []keyGroup {
 
 		// Starting without these would quietly change what happens to messages.
 		row(refuseUnsupported,
-			"cluster_formation.**", "default_policies.**", "default_limits.**", "message_interceptors.**",
+			"default_policies.**", "default_limits.**", "message_interceptors.**",
 			"mqtt.**", "stomp.**", "web_mqtt.**", "web_stomp.**", "stream.**"),
 
 		row(ignoreInternal,
@@ -122,8 +122,7 @@ func absentKeys() []keyGroup {
 			"quorum_queue.property_equivalence.relaxed_checks_on_redeclaration",
 			"quorum_queue.continuous_membership_reconciliation.{enabled,auto_remove,interval,trigger_interval,target_group_size}",
 			"collect_statistics", "collect_statistics_interval", "vhost_restart_strategy", "initial_frame_max",
-			"ranch_connection_max", "cluster_keepalive_interval", "cluster_partition_handling",
-			"cluster_partition_handling.pause_if_all_down.{recover,nodes.*}", "deprecated_features.permit.*",
+			"ranch_connection_max", "cluster_keepalive_interval", "deprecated_features.permit.*",
 			"{management.tcp,management.ssl,management.listener.server,prometheus.tcp,prometheus.ssl}."+
 				"{compress,idle_timeout,inactivity_timeout,request_timeout,shutdown_timeout,max_keepalive}",
 			"{management,prometheus}.ssl.backlog", "management.sample_retention_policies.{global,basic,detailed}.*",

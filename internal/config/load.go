@@ -91,6 +91,7 @@ func parse(file string, data []byte, hostMemoryBytes int64) (Config, []Notice, e
 		l.resolveDisk(hostMemoryBytes)
 		l.resolveListeners()
 		l.resolveAccess()
+		l.config.Cluster.TLS = l.tlsUnder(prefixClusterTLS).TLS
 	}
 	if len(l.errs) > 0 {
 		return Config{}, nil, errors.Join(l.errs...)

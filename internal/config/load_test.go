@@ -158,7 +158,7 @@ func TestErrorsNameLineKeyAndCureButNoSecret(t *testing.T) {
 		"default_pass = 'a'hunter2":                        "text follows the closing quote",
 		"auth_backends.1 = ldap":                           "security setting",
 		"auth_ldap.dn_lookup_bind.password = hunter2":      "security setting",
-		"cluster_formation.classic_config.nodes.1 = a@one": "does not have this feature",
+		"cluster_formation.classic_config.nodes.1 = a@one": "list the nodes in cluster.peers",
 
 		"default_pass = encrypted:hunter2":           "k.conf:1: default_pass: values from rabbitmqctl encrypt_conf_value",
 		"default_permissions.read = (hunter2":        "not a regular expression",
@@ -207,6 +207,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		got, _, err := parseText(text)
 		if err == nil {
+			got.Cluster = Cluster{} // flags may complete it
 			if err := got.Validate(); err != nil {
 				t.Fatalf("accepted, but %v", err)
 			}

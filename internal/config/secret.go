@@ -19,6 +19,15 @@ func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redacted) }
 // MarshalText implements encoding.TextMarshaler.
 func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 
+// SecretBytes are hidden as a Secret is. They are assignable to and from []byte.
+type SecretBytes []byte
+
+// Format implements fmt.Formatter.
+func (SecretBytes) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redacted) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (SecretBytes) MarshalText() ([]byte, error) { return []byte(redacted), nil }
+
 func parseSecret(value string) (Secret, error) {
 	switch {
 	case value == "":

@@ -14,6 +14,7 @@ const (
 	prefixHTTPTLS    = "management.ssl"
 	prefixOldHTTPTLS = "management.listener.ssl_opts"
 	prefixMetricsTLS = "prometheus.ssl"
+	prefixClusterTLS = "cluster.ssl"
 )
 
 // TLS sets up a listener's TLS. The files are PEM.
