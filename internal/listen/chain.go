@@ -25,7 +25,7 @@ func verifyClients(c *tls.Config, s config.TLS, authorities []*x509.Certificate)
 		if len(state.PeerCertificates) == 0 || slices.ContainsFunc(state.VerifiedChains, shortEnough) {
 			return nil
 		}
-		return fmt.Errorf("the client's certificate has more than %d intermediate certificates above it; raise depth", s.Depth)
+		return fmt.Errorf("the peer's certificate has more than %d intermediate certificates above it; raise depth", s.Depth)
 	}
 }
 

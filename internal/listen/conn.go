@@ -10,8 +10,8 @@ import (
 
 const (
 	recordBytes = 16 << 10 // of plaintext, at most
-	// batchPlainBytes leaves room in a buffer for the overhead of its records.
-	batchPlainBytes = batchBytes - recordBytes
+	// bulkBatchBytes takes the place of batchBytes in the writes of a bulk connection.
+	bulkBatchBytes = 2 << 20
 	// closeWait is how long a peer that does not read can hold up Close.
 	closeWait = 100 * time.Millisecond
 )
@@ -27,20 +27,31 @@ type TLSConn struct {
 	ahead   [1]byte    // what AwaitInput took
 	isAhead bool
 
-	writeMu sync.Mutex // held for a whole Write; take before transport.mu
+	writeMu         sync.Mutex // held for a whole Write; take before transport.mu
+	writeBatchBytes int        // never changes
+}
+
+// Bulk does the handshake of a connection that carries large writes: each, up
+// to nearly 2 MiB, is one write to the socket. side is tls.Client or tls.Server.
+func Bulk(tcp *net.TCPConn, side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) (*TLSConn, error) {
+	return handshake(tcp, side, config, bulkBatchBytes)
 }
 
 func acceptTLS(s socket, config *tls.Config) (*TLSConn, error) {
+	return handshake(s, tls.Server, config, batchBytes)
+}
+
+func handshake(s socket, side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config, writeBatchBytes int) (*TLSConn, error) {
 	t, err := newTransport(s)
 	if err != nil {
 		return nil, err
 	}
-	inner := tls.Server(t, config)
+	inner := side(t, config)
 	if err := inner.Handshake(); err != nil {
 		return nil, err
 	}
 	t.drained = false
-	return &TLSConn{Conn: inner, inner: inner, transport: t}, nil
+	return &TLSConn{Conn: inner, inner: inner, transport: t, writeBatchBytes: writeBatchBytes}, nil
 }
 
 // ConnectionState describes the handshake. net/http fills Request.TLS from it.
@@ -95,8 +106,9 @@ func (c *TLSConn) Write(p []byte) (int, error) {
 	defer c.writeMu.Unlock()
 	n := 0
 	for len(p)-n > recordBytes {
-		batch := p[n:min(n+batchPlainBytes, len(p))]
-		c.transport.collect(min(len(batch)+recordBytes, batchBytes))
+		// One record's worth of the buffer is left for the overhead of them all.
+		batch := p[n:min(n+c.writeBatchBytes-recordBytes, len(p))]
+		c.transport.collect(len(batch) + recordBytes)
 		_, err := c.inner.Write(batch)
 		if flushErr := c.transport.flush(); flushErr != nil {
 			return n, flushErr
@@ -124,3 +136,6 @@ func (c *TLSConn) Close() error {
 	defer giveUp.Stop()
 	return c.inner.Close()
 }
+
+// Abort is Close without the closing alert, and so never waits for the peer.
+func (c *TLSConn) Abort() error { return c.transport.Close() }

@@ -14,6 +14,8 @@ import (
 	"time"
 )
 
+const batchPlainBytes = batchBytes - recordBytes
+
 // A spy counts the writes to a socket, or holds them back.
 type spy struct {
 	*net.TCPConn
@@ -89,6 +91,19 @@ func TestWriteSendsManyRecordsAtOnce(t *testing.T) {
 	e.server.held, e.server.writes = new(bytes.Buffer), 0
 	if n, err := server.Write(make([]byte, 2*batchPlainBytes)); n != 2*batchPlainBytes || err != nil || e.server.writes != 2 {
 		t.Errorf("wrote %d bytes in %d calls, %v; want 2 calls", n, e.server.writes, err)
+	}
+}
+
+func TestBulkWriteIsOneWriteToTheSocket(t *testing.T) {
+	e, done := newEnds(t), make(chan error, 1)
+	go func() { done <- tls.Server(e.server, e.serverConfig).Handshake() }()
+	client := must(handshake(e.client, tls.Client, e.clientConfig, bulkBatchBytes))
+	check(t, <-done)
+	for _, size := range []int{100, recordBytes + 1, 1<<20 + 100, bulkBatchBytes - recordBytes} {
+		e.client.held, e.client.writes = new(bytes.Buffer), 0
+		if n, err := client.Write(make([]byte, size)); n != size || err != nil || e.client.writes != 1 {
+			t.Errorf("wrote %d bytes of %d in %d calls, %v", n, size, e.client.writes, err)
+		}
 	}
 }
 

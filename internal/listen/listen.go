@@ -13,7 +13,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"sync"
 	"time"
 )
 
@@ -35,96 +34,33 @@ func Open(o Options) (net.Listener, error) {
 	if err != nil || (o.TLS == nil && !o.Proxy) {
 		return tcp, err
 	}
-	l := &listener{Listener: tcp, options: o, ready: make(chan accepted)}
-	l.open, l.stop = context.WithCancel(context.Background())
-	l.workers.Go(l.acceptAll)
-	return l, nil
-}
-
-// A listener greets each connection in a goroutine of its own.
-type listener struct {
-	net.Listener
-	options Options
-	ready   chan accepted
-	open    context.Context // done after Close
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-}
-
-type accepted struct {
-	conn net.Conn
-	err  error
-}
-
-func (l *listener) Accept() (net.Conn, error) {
-	select {
-	case a := <-l.ready:
-		return a.conn, a.err
-	case <-l.open.Done():
-		return nil, &net.OpError{Op: "accept", Net: "tcp", Addr: l.Addr(), Err: net.ErrClosed}
-	}
-}
-
-// Close also drops the connections that Accept has not returned yet.
-func (l *listener) Close() error {
-	l.stop()
-	err := l.Listener.Close()
-	l.workers.Wait()
-	return err
-}
-
-func (l *listener) acceptAll() {
-	for l.open.Err() == nil {
-		socket, err := l.Listener.Accept()
-		if err != nil {
-			l.deliver(accepted{err: err}) // the caller's back-off paces this loop
-			continue
-		}
-		l.workers.Go(func() { l.admit(socket.(*net.TCPConn)) })
-	}
-}
-
-func (l *listener) deliver(a accepted) bool {
-	if l.open.Err() != nil {
-		return false
-	}
-	select {
-	case l.ready <- a:
-		return true
-	case <-l.open.Done():
-		return false
-	}
-}
-
-func (l *listener) admit(tcp *net.TCPConn) {
-	keep := context.AfterFunc(l.open, func() { _ = tcp.Close() })
-	conn, peer, err := l.greet(tcp)
-	if keep() && err == nil && l.deliver(accepted{conn: conn}) {
-		return
-	}
-	if err != nil && l.open.Err() == nil {
+	refused := func(peer net.Addr, cause error) {
 		level := slog.LevelWarn
-		if errors.Is(err, io.EOF) || isReset(err) { // as a load balancer's probe does
+		if IsHangUp(cause) {
 			level = slog.LevelDebug
 		}
-		l.options.Logger.Log(l.open, level, "connection refused", "listener", l.Addr().String(), "peer", peer.String(), "cause", err)
+		o.Logger.Log(context.Background(), level, "connection refused", "listener", tcp.Addr().String(), "peer", peer.String(), "cause", cause)
 	}
-	_ = tcp.Close() // it has nothing to lose
+	return Gate{Greet: o.greet, Refused: refused}.Guard(tcp), nil
 }
 
-func (l *listener) greet(tcp *net.TCPConn) (conn net.Conn, peer net.Addr, err error) {
+// IsHangUp reports whether a greeting failed only because the other side left,
+// as a load balancer's probe does.
+func IsHangUp(err error) bool { return errors.Is(err, io.EOF) || isReset(err) }
+
+func (o Options) greet(tcp *net.TCPConn) (conn net.Conn, peer net.Addr, err error) {
 	var s socket = tcp
-	if err := tcp.SetDeadline(time.Now().Add(l.options.HandshakeTimeout)); err != nil {
+	if err := tcp.SetDeadline(time.Now().Add(o.HandshakeTimeout)); err != nil {
 		return nil, s.RemoteAddr(), err
 	}
-	if l.options.Proxy {
+	if o.Proxy {
 		if s, err = acceptProxied(tcp); err != nil {
 			return nil, tcp.RemoteAddr(), err
 		}
 	}
 	conn = s
-	if l.options.TLS != nil {
-		if conn, err = acceptTLS(s, l.options.TLS.server); err != nil {
+	if o.TLS != nil {
+		if conn, err = acceptTLS(s, o.TLS.server); err != nil {
 			return nil, s.RemoteAddr(), fmt.Errorf("TLS handshake: %w", err)
 		}
 	}

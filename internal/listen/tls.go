@@ -72,6 +72,9 @@ func (t *TLS) Reload() error {
 // NotAfter returns when the first of the certificates sent to clients expires.
 func (t *TLS) NotAfter() time.Time { return t.fresh().notAfter }
 
+// Config returns a copy of the server configuration that the files give now.
+func (t *TLS) Config() *tls.Config { return t.fresh().config.Clone() }
+
 func (t *TLS) fresh() *identity {
 	if t.mu.TryLock() { // a slow disk holds up one handshake, not all
 		defer t.mu.Unlock()

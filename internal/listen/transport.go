@@ -8,7 +8,7 @@ import (
 	"github.com/kancilmq/kancil/internal/memory"
 )
 
-// batchBytes is the most that one system call moves.
+// batchBytes is the most that one system call moves, but for bulk writes.
 const batchBytes = 256 << 10
 
 // A socket is a TCP connection, perhaps with a proxy's addresses.
