@@ -27,8 +27,8 @@ linters:
     #   cli > the root package > amqp > broker > catalog, shard > store > journal > wal > vfs
     #
     # with api and metrics beside amqp, route under catalog, settings under both
-    # catalog and shard, and the leaves listed below. Tests are exempt, since they
-    # may assemble a broker around the part under test.
+    # catalog and shard, mesh over listen, and the leaves listed below. Tests are
+    # exempt, since they may assemble a broker around the part under test.
     depguard:
       rules:
         nothing-imports-the-command-line:
@@ -76,6 +76,15 @@ linters:
           list-mode: lax
           files: ["!$test", "**/internal/listen/**"]
           allow: [github.com/kancilmq/kancil/internal/config, github.com/kancilmq/kancil/internal/memory]
+          deny:
+            - {pkg: github.com/kancilmq/kancil, desc: *down}
+        mesh:
+          list-mode: lax
+          files: ["!$test", "**/internal/mesh/**"]
+          allow:
+            - github.com/kancilmq/kancil/internal/config
+            - github.com/kancilmq/kancil/internal/listen
+            - github.com/kancilmq/kancil/internal/mesh
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}
         leaves:
