@@ -26,7 +26,7 @@ linters:
     #
     #   cli > the root package > amqp > broker > catalog, shard > store > journal > wal > vfs
     #
-    # with api and metrics beside amqp, route under catalog, settings under both
+    # with api and metrics beside amqp, link beside broker, route under catalog, settings under both
     # catalog and shard, mesh over listen, and the leaves listed below. Tests are
     # exempt, since they may assemble a broker around the part under test.
     depguard:
@@ -34,7 +34,7 @@ linters:
         nothing-imports-the-command-line:
           files: ["!$test", "!**/cmd/**", "!**/test/internal/**", "!**/internal/cli/**"]
           deny:
-            - {pkg: github.com/kancilmq/kancil/internal/cli, desc: &down imports point down; see .golangci.yml}
+            - {pkg: github.com/kancilmq/kancil/internal/cli$, desc: &down imports point down; see .golangci.yml}
         only-the-command-line-imports-the-root:
           files: ["!$test", "**/internal/**", "!**/internal/cli/**"]
           deny:
@@ -66,6 +66,12 @@ linters:
           files: ["!$test", "**/internal/wal/**"]
           deny:
             - {pkg: github.com/kancilmq/kancil/internal/journal, desc: *down}
+        link-is-a-client:
+          files: ["!$test", "**/internal/{client,link,linkspec,migrate,transfer}/**"]
+          deny:
+            - {pkg: github.com/kancilmq/kancil/internal/amqp$, desc: &client a link uses only what a client does}
+            - {pkg: github.com/kancilmq/kancil/internal/broker, desc: *client}
+            - {pkg: github.com/kancilmq/kancil/internal/shard, desc: *client}
         route:
           list-mode: lax
           files: ["!$test", "**/internal/{route,settings}/**"]

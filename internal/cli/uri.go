@@ -2,14 +2,15 @@ package cli
 
 import (
 	"cmp"
-	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"os"
 	"strconv"
-	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	frames "github.com/kancilmq/kancil/internal/client"
 )
 
 const (
@@ -29,21 +30,11 @@ type endpoint struct {
 // resolveEndpoint takes the flag, or else the environment, or else the default.
 func resolveEndpoint(flag string) (endpoint, error) {
 	raw := cmp.Or(flag, os.Getenv(uriVariable), defaultURI)
-	uri, err := amqp.ParseURI(raw)
-	// The parser's errors quote the URI, so they are not passed on.
-	if err != nil || !hasWholeAuthority(raw) {
-		return endpoint{}, errors.New("the broker's URI is not valid; write amqp://USER:PASSWORD@HOST:PORT/VHOST, " +
-			"and percent-encode any of / ? # @ % or a space in the user, password or vhost")
+	uri, err := frames.ParseURI(raw)
+	if err != nil {
+		return endpoint{}, fmt.Errorf("the broker's URI is not valid; %w", err)
 	}
-	return endpoint{raw: raw, uri: uri}, nil
-}
-
-// hasWholeAuthority is false if a bare / ? or # cut the password short, which
-// would make its pieces the port and the vhost.
-func hasWholeAuthority(raw string) bool {
-	_, rest, found := strings.Cut(raw, "://")
-	end := strings.IndexAny(rest, "/?#")
-	return found && (end < 0 || !strings.Contains(rest[end:], "@"))
+	return endpoint{raw: raw, uri: uri.URI}, nil
 }
 
 // String leaves the password out.

@@ -4,28 +4,29 @@ import (
 	"encoding/binary"
 	"time"
 
+	"github.com/kancilmq/kancil/internal/client"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
-func (r *run) subscribe(c *conn) error {
+func (r *run) subscribe(c *client.Conn) error {
 	if r.Prefetch > 0 {
-		if err := c.call(&wire.BasicQos{PrefetchCount: r.Prefetch}, &wire.BasicQosOk{}); err != nil {
+		if err := c.Call(&wire.BasicQos{PrefetchCount: r.Prefetch}, &wire.BasicQosOk{}); err != nil {
 			return err
 		}
 	}
 	// A tag of one byte decodes without an allocation.
-	return c.call(&wire.BasicConsume{Queue: r.Queue, ConsumerTag: "p", NoAck: r.AutoAck}, &wire.BasicConsumeOk{})
+	return c.Call(&wire.BasicConsume{Queue: r.Queue, ConsumerTag: "p", NoAck: r.AutoAck}, &wire.BasicConsumeOk{})
 }
 
 // consume runs a consumer until its count is reached or its connection closes.
-func (r *run) consume(c *conn) error {
-	return c.serve(&consumer{run: r, conn: c})
+func (r *run) consume(c *client.Conn) error {
+	return c.Serve(&consumer{run: r, conn: c})
 }
 
 // consumer counts and acknowledges deliveries, without keeping their bodies.
 type consumer struct {
 	run  *run
-	conn *conn
+	conn *client.Conn
 
 	// The delivery being read.
 	deliver   wire.BasicDeliver
@@ -43,7 +44,7 @@ func (c *consumer) hasEnough() bool {
 	return c.run.ConsumerMessages > 0 && c.received == c.run.ConsumerMessages
 }
 
-func (c *consumer) handle(frame *wire.Frame) (err error) {
+func (c *consumer) Handle(frame *wire.Frame) (err error) {
 	switch frame.Type {
 	case wire.FrameMethod:
 		id, args, err := wire.SplitMethod(frame.Payload)
@@ -53,7 +54,7 @@ func (c *consumer) handle(frame *wire.Frame) (err error) {
 		if id == wire.IDBasicDeliver {
 			return c.deliver.Decode(args)
 		}
-		return endingOf(id, args)
+		return client.Ending(id, args)
 	case wire.FrameHeader:
 		if _, c.bodyLeft, _, err = wire.ParseContentHeader(frame.Payload); err != nil {
 			return err
@@ -83,17 +84,17 @@ func (c *consumer) accept() {
 	}
 	if c.unacked++; c.unacked >= c.run.MultiAckEvery || c.hasEnough() {
 		ack := wire.BasicAck{DeliveryTag: c.deliver.DeliveryTag, Multiple: c.unacked > 1}
-		c.acks, c.unacked = ack.Append(c.acks, channel), 0
+		c.acks, c.unacked = ack.Append(c.acks, client.Channel), 0
 	}
 }
 
-func (c *consumer) endBatch() error {
+func (c *consumer) EndBatch() error {
 	now := c.run.now()
-	err := c.conn.write(c.acks)
+	err := c.conn.Write(c.acks)
 	c.acks = c.acks[:0]
 	c.run.meter.collect(&c.tally, now)
 	if c.hasEnough() {
-		c.conn.beginClose()
+		c.conn.BeginClose()
 	}
 	return err
 }

@@ -13,6 +13,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/kancilmq/kancil/internal/client"
 )
 
 // Run loads the broker until a limit in options is reached or ctx ends. It
@@ -45,7 +47,7 @@ type run struct {
 	start time.Time
 	meter *meter
 
-	consumers, producers []*conn
+	consumers, producers []*client.Conn
 }
 
 // now is the run's clock, which stamps and latencies use.
@@ -71,7 +73,7 @@ func (r *run) connect(ctx context.Context) error {
 
 func (r *run) closeConnections() {
 	for _, c := range append(r.producers, r.consumers...) {
-		c.release()
+		c.Close()
 	}
 }
 
@@ -88,9 +90,9 @@ func (r *run) load(parent context.Context, report func(Sample)) (Sample, error) 
 	}
 
 	var producers, consumers, supervisor sync.WaitGroup
-	launch := func(group *sync.WaitGroup, c *conn, work func() error) {
+	launch := func(group *sync.WaitGroup, c *client.Conn, work func() error) {
 		group.Go(func() {
-			defer context.AfterFunc(ctx, c.closeSoon)()
+			defer context.AfterFunc(ctx, c.CloseSoon)()
 			if err := work(); err != nil {
 				stop(err)
 			}

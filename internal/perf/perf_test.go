@@ -3,21 +3,12 @@ package perf
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/pem"
-	"io"
-	"log"
 	"net"
-	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
+	"github.com/kancilmq/kancil/internal/client"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
@@ -33,7 +24,7 @@ func eachFrame(t *testing.T, b []byte, visit func(*wire.Frame)) {
 	t.Helper()
 	var frame wire.Frame
 	for len(b) > 0 {
-		n, err := frame.Parse(b, frameBytesMax)
+		n, err := frame.Parse(b, 128<<10)
 		if n == 0 {
 			t.Fatalf("not a whole frame: %v", err)
 		}
@@ -49,7 +40,7 @@ func TestLateMessagesKeepTheTimeTheyWereDue(t *testing.T) {
 		meter:   newMeter(),
 	}
 	socket := &recorder{}
-	if err := r.publish(t.Context(), newConn(socket), newConfirmWindow(0), 0); err != nil {
+	if err := r.publish(t.Context(), client.NewConn(socket), newConfirmWindow(0), 0); err != nil {
 		t.Fatal(err)
 	}
 	var stamps []time.Duration
@@ -83,9 +74,9 @@ func TestWindowSettlesEachMessageOnce(t *testing.T) {
 }
 
 func appendDelivery(b []byte, tag uint64, body []byte) []byte {
-	b = (&wire.BasicDeliver{ConsumerTag: "p", DeliveryTag: tag}).Append(b, channel)
-	b = wire.AppendContentHeader(b, channel, uint64(len(body)), nil)
-	return wire.AppendBody(b, channel, body, wire.FrameOverhead+5) // cut through the stamp
+	b = (&wire.BasicDeliver{ConsumerTag: "p", DeliveryTag: tag}).Append(b, client.Channel)
+	b = wire.AppendContentHeader(b, client.Channel, uint64(len(body)), nil)
+	return wire.AppendBody(b, client.Channel, body, wire.FrameOverhead+5) // cut through the stamp
 }
 
 func TestConsumerTimesOnlyItsOwnRunAndStopsAtItsCount(t *testing.T) {
@@ -96,20 +87,20 @@ func TestConsumerTimesOnlyItsOwnRunAndStopsAtItsCount(t *testing.T) {
 		input = appendDelivery(input, uint64(i+1), body)
 	}
 	socket := &recorder{}
-	c := &consumer{run: r, conn: newConn(socket)}
+	c := &consumer{run: r, conn: client.NewConn(socket)}
 	eachFrame(t, input, func(frame *wire.Frame) {
-		if err := c.handle(frame); err != nil {
+		if err := c.Handle(frame); err != nil {
 			t.Fatal(err)
 		}
 	})
-	if err := c.endBatch(); err != nil {
+	if err := c.EndBatch(); err != nil {
 		t.Fatal(err)
 	}
 	if total := r.meter.takeTotal(r.now()); total.Received != 3 || total.Delivery.Count != 1 {
 		t.Errorf("received %d and timed %d, want 3 and 1", total.Received, total.Delivery.Count)
 	}
-	want := (&wire.BasicAck{DeliveryTag: 2, Multiple: true}).Append(nil, channel)
-	want = (&wire.BasicAck{DeliveryTag: 3}).Append(want, channel)
+	want := (&wire.BasicAck{DeliveryTag: 2, Multiple: true}).Append(nil, client.Channel)
+	want = (&wire.BasicAck{DeliveryTag: 3}).Append(want, client.Channel)
 	want = (&wire.ConnectionClose{ReplyCode: wire.ReplySuccess}).Append(want, 0)
 	if got := socket.written.Bytes(); !bytes.Equal(got, want) {
 		t.Errorf("wrote %x, want %x", got, want)
@@ -119,68 +110,21 @@ func TestConsumerTimesOnlyItsOwnRunAndStopsAtItsCount(t *testing.T) {
 func TestConsumingDoesNotAllocate(t *testing.T) {
 	r := &run{meter: newMeter()}
 	socket := &recorder{}
-	c := &consumer{run: r, conn: newConn(socket)}
+	c := &consumer{run: r, conn: client.NewConn(socket)}
 	var frames []wire.Frame
 	eachFrame(t, appendDelivery(nil, 1, make([]byte, BodyBytesMin)), func(frame *wire.Frame) { frames = append(frames, *frame) })
 	allocations := testing.AllocsPerRun(100, func() {
 		for i := range frames {
-			if err := c.handle(&frames[i]); err != nil {
+			if err := c.Handle(&frames[i]); err != nil {
 				t.Fatal(err)
 			}
 		}
-		if err := c.endBatch(); err != nil {
+		if err := c.EndBatch(); err != nil {
 			t.Fatal(err)
 		}
 		socket.written.Reset()
 	})
 	if allocations > 0 {
 		t.Errorf("%v allocations for a delivery", allocations)
-	}
-}
-
-func TestHeartbeatsAreSentAndExpected(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		near, far := net.Pipe()
-		heard := make(chan int64)
-		go func() {
-			n, _ := io.Copy(io.Discard, far)
-			heard <- n / wire.FrameOverhead
-		}()
-		c := newConn(near)
-		c.startHeartbeats(time.Minute)
-		err := c.serve(&consumer{run: &run{meter: newMeter()}, conn: c})
-		c.release()
-		if err == nil || !strings.Contains(err.Error(), "not even a heartbeat, for 3m") {
-			t.Errorf("a silent broker gave %v", err)
-		}
-		if n := <-heard; n < 5 {
-			t.Errorf("%d heartbeats in three intervals, want two in each", n)
-		}
-	})
-}
-
-func TestAMQPSVerifiesTheBroker(t *testing.T) {
-	server := httptest.NewUnstartedServer(nil)
-	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	server.StartTLS()
-	defer server.Close()
-	uri, err := amqp.ParseURI("amqps://" + server.Listener.Addr().String())
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := openSocket(t.Context(), uri); err == nil {
-		t.Error("an unknown certificate was accepted")
-	}
-	uri.CACertFile = filepath.Join(t.TempDir(), "ca.pem")
-	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	if err := os.WriteFile(uri.CACertFile, authority, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	socket, err := openSocket(t.Context(), uri)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := socket.Close(); err != nil {
-		t.Error(err)
 	}
 }

@@ -9,16 +9,17 @@ import (
 	"math"
 	"time"
 
+	"github.com/kancilmq/kancil/internal/client"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
 const batchBytes = 64 << 10
 
-func (r *run) selectConfirms(c *conn) error {
+func (r *run) selectConfirms(c *client.Conn) error {
 	if r.ConfirmWindow == 0 {
 		return nil
 	}
-	return c.call(&wire.ConfirmSelect{}, &wire.ConfirmSelectOk{})
+	return c.Call(&wire.ConfirmSelect{}, &wire.ConfirmSelectOk{})
 }
 
 // batch is the frames of as many equal messages as one write takes. Only their
@@ -35,14 +36,14 @@ func (r *run) newBatch(frameMax int) batch {
 		properties = new(wire.Properties).AppendWithDeliveryMode(nil, 2)
 	}
 	publish := wire.BasicPublish{Exchange: []byte(r.Exchange), RoutingKey: []byte(r.RoutingKey), Mandatory: r.Mandatory}
-	message := wire.AppendContentHeader(publish.Append(nil, channel), channel, uint64(r.BodyBytes), properties)
+	message := wire.AppendContentHeader(publish.Append(nil, client.Channel), client.Channel, uint64(r.BodyBytes), properties)
 	const frameHeaderBytes = wire.FrameOverhead - 1
 	stampOffset := len(message) + frameHeaderBytes + runIDBytes
 
 	body := make([]byte, r.BodyBytes)
 	_, _ = rand.Read(body) // never fails; random, so that no disk compresses it
 	copy(body, r.id[:])
-	message = wire.AppendBody(message, channel, body, frameMax)
+	message = wire.AppendBody(message, client.Channel, body, frameMax)
 	return batch{bytes.Repeat(message, max(batchBytes/len(message), 1)), len(message), stampOffset}
 }
 
@@ -67,26 +68,26 @@ func (s schedule) due(message int64) time.Duration {
 }
 
 // produce runs producer number index until its count is reached or ctx ends.
-func (r *run) produce(ctx context.Context, c *conn, index int) error {
+func (r *run) produce(ctx context.Context, c *client.Conn, index int) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	window := newConfirmWindow(r.ConfirmWindow)
 	served := make(chan error, 1)
 	go func() {
-		served <- c.serve(&confirmReader{run: r, window: window})
+		served <- c.Serve(&confirmReader{run: r, window: window})
 		cancel()
 	}()
 	err := r.publish(ctx, c, window, index)
 	if err == nil {
 		window.awaitEmpty(ctx)
-		c.beginClose()
+		c.BeginClose()
 	} else {
-		c.closeSoon()
+		c.CloseSoon()
 	}
 	return cmp.Or(<-served, err) // the broker's reason says more than a failed write
 }
 
-func (r *run) publish(ctx context.Context, c *conn, window *confirmWindow, index int) error {
+func (r *run) publish(ctx context.Context, c *client.Conn, window *confirmWindow, index int) error {
 	var pace schedule
 	var timer *preciseTimer
 	if r.Rate > 0 {
@@ -97,7 +98,7 @@ func (r *run) publish(ctx context.Context, c *conn, window *confirmWindow, index
 		}
 		defer timer.close()
 	}
-	batch := r.newBatch(c.frameMax)
+	batch := r.newBatch(c.FrameMax())
 	stamps := make([]time.Duration, 0, batch.capacity())
 	limit := cmp.Or(r.ProducerMessages, math.MaxInt64)
 	for sent := int64(0); sent < limit && ctx.Err() == nil; sent += int64(len(stamps)) {
@@ -120,7 +121,7 @@ func (r *run) publish(ctx context.Context, c *conn, window *confirmWindow, index
 		}
 		window.add(stamps)
 		r.meter.addSent(int64(len(stamps)))
-		if err := c.write(batch.stamped(stamps)); err != nil {
+		if err := c.Write(batch.stamped(stamps)); err != nil {
 			return err
 		}
 	}
@@ -134,7 +135,7 @@ type confirmReader struct {
 	tally  tally
 }
 
-func (p *confirmReader) handle(frame *wire.Frame) error {
+func (p *confirmReader) Handle(frame *wire.Frame) error {
 	if frame.Type != wire.FrameMethod {
 		return nil
 	}
@@ -156,12 +157,12 @@ func (p *confirmReader) handle(frame *wire.Frame) error {
 	case wire.IDBasicReturn:
 		p.tally.Returned++
 	default:
-		err = endingOf(id, args)
+		err = client.Ending(id, args)
 	}
 	return err
 }
 
-func (p *confirmReader) endBatch() error {
+func (p *confirmReader) EndBatch() error {
 	p.run.meter.collect(&p.tally, p.run.now())
 	p.window.wake()
 	return nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/kancilmq/kancil/internal/client"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
@@ -26,16 +27,11 @@ func newTopology(options Options) *topology {
 // call runs one method on a connection of its own, which neither an earlier
 // refusal nor a block on publishers affects.
 func (t *topology) call(ctx context.Context, request, reply wire.Method) error {
-	c, err := dial(ctx, t.URI, func(c *conn) error { return c.call(request, reply) })
+	c, err := dial(ctx, t.URI, func(c *client.Conn) error { return c.Call(request, reply) })
 	if err == nil {
-		c.release()
+		c.Close()
 	}
 	return err
-}
-
-func isNotFound(err error) bool {
-	reason, ok := errors.AsType[*refusal](err)
-	return ok && reason.code == wire.NotFound
 }
 
 func (t *topology) declare(ctx context.Context) error {
@@ -43,7 +39,7 @@ func (t *topology) declare(ctx context.Context) error {
 		return nil
 	}
 	err := t.call(ctx, &wire.QueueDeclare{Queue: t.Queue, Passive: true}, &wire.QueueDeclareOk{})
-	missing := isNotFound(err)
+	missing := client.Refused(err, wire.NotFound)
 	// Declaring a queue that exists makes the broker check the arguments.
 	if missing || (err == nil && len(t.QueueArguments) > 0) {
 		err = t.call(ctx, &wire.QueueDeclare{Queue: t.Queue, Durable: true, Arguments: t.QueueArguments}, &wire.QueueDeclareOk{})
@@ -53,7 +49,7 @@ func (t *topology) declare(ctx context.Context) error {
 		return err
 	}
 	exchange := wire.ExchangeDeclare{Exchange: t.Exchange, Type: t.ExchangeType, Durable: true, Passive: true}
-	if err = t.call(ctx, &exchange, &wire.ExchangeDeclareOk{}); isNotFound(err) {
+	if err = t.call(ctx, &exchange, &wire.ExchangeDeclareOk{}); client.Refused(err, wire.NotFound) {
 		exchange.Passive = false
 		err = t.call(ctx, &exchange, &wire.ExchangeDeclareOk{})
 		t.madeExchange = err == nil || ctx.Err() != nil

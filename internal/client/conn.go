@@ -1,4 +1,8 @@
-package perf
+// Package client is an AMQP client that works on frames, a read or a Write of
+// many at a time. It is for code that must keep up with the broker.
+//
+// Invariant: no error, and no text of a URI, holds a password.
+package client
 
 import (
 	"cmp"
@@ -12,8 +16,10 @@ import (
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
+// Channel is the number of a connection's only channel.
+const Channel = 1
+
 const (
-	channel       = 1 // a connection's only one
 	frameBytesMax = 128 << 10
 	// The input buffer doubles while reads fill it, up to a size that holds any frame.
 	inputBytesMin = 8 << 10
@@ -25,20 +31,31 @@ const (
 // errClosed means that the broker has answered our connection.close.
 var errClosed = errors.New("the connection is closed")
 
-// refusal is the broker's reason for closing the channel or the connection.
-type refusal struct {
-	code wire.ReplyCode
-	text string
+// Refusal is the broker's reason for closing the channel or the connection.
+type Refusal struct {
+	Code wire.ReplyCode
+	Text string
+
+	ofChannel bool
 }
 
-func (r *refusal) Error() string { return fmt.Sprintf("the broker replied %d %s", r.code, r.text) }
+func (r *Refusal) Error() string { return fmt.Sprintf("the broker replied %d %s", r.Code, r.Text) }
 
-// conn is an AMQP connection with one channel. One goroutine at a time reads
+// Refused reports whether an error is a refusal with a reply code.
+func Refused(err error, code wire.ReplyCode) bool {
+	r, ok := errors.AsType[*Refusal](err)
+	return ok && r.Code == code
+}
+
+// Conn is an AMQP connection with one channel. One goroutine at a time reads
 // from it; any may write.
-type conn struct {
-	socket    net.Conn
-	frameMax  int           // set by the handshake
-	heartbeat time.Duration // set by the handshake
+type Conn struct {
+	socket net.Conn
+
+	// These are set by the handshake.
+	frameMax  int
+	heartbeat time.Duration
+	server    wire.Table
 
 	// These belong to the reader.
 	buffer  []byte
@@ -53,18 +70,29 @@ type conn struct {
 	heartbeats sync.WaitGroup
 }
 
-func newConn(socket net.Conn) *conn {
-	return &conn{socket: socket, buffer: make([]byte, inputBytesMin), aborted: make(chan struct{})}
+// NewConn takes a socket as it is, with no handshake.
+func NewConn(socket net.Conn) *Conn {
+	return &Conn{socket: socket, buffer: make([]byte, inputBytesMin), aborted: make(chan struct{})}
 }
 
-// write sends whole frames.
-func (c *conn) write(frames []byte) error {
+// FrameMax returns the size of the largest frame that the broker takes.
+func (c *Conn) FrameMax() int { return c.frameMax }
+
+// ServerProperty returns a text that the broker said of itself, or "".
+func (c *Conn) ServerProperty(name string) string {
+	v, _ := c.server.Get(name)
+	text, _ := v.Bytes()
+	return string(text)
+}
+
+// Write sends whole frames.
+func (c *Conn) Write(frames []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.writeLocked(frames)
 }
 
-func (c *conn) writeLocked(frames []byte) error {
+func (c *Conn) writeLocked(frames []byte) error {
 	if c.closing || len(frames) == 0 {
 		return nil
 	}
@@ -74,7 +102,7 @@ func (c *conn) writeLocked(frames []byte) error {
 	return nil
 }
 
-func (c *conn) startHeartbeats(interval time.Duration) {
+func (c *Conn) startHeartbeats(interval time.Duration) {
 	if c.heartbeat = interval; interval == 0 {
 		return
 	}
@@ -84,7 +112,7 @@ func (c *conn) startHeartbeats(interval time.Duration) {
 		for {
 			select {
 			case <-ticker.C:
-				_ = c.write(wire.AppendHeartbeat(nil)) // the reader reports a broken socket
+				_ = c.Write(wire.AppendHeartbeat(nil)) // the reader reports a broken socket
 			case <-c.aborted:
 				return
 			}
@@ -93,7 +121,7 @@ func (c *conn) startHeartbeats(interval time.Duration) {
 }
 
 // fill waits for more input. It ends the life of all earlier frames.
-func (c *conn) fill() error {
+func (c *Conn) fill() error {
 	if c.wasFull && len(c.buffer) < inputBytesMax {
 		c.buffer = make([]byte, 2*len(c.buffer))
 	}
@@ -116,7 +144,7 @@ func (c *conn) fill() error {
 }
 
 // next takes a frame from the input, or returns false if fill is due.
-func (c *conn) next(frame *wire.Frame) (bool, error) {
+func (c *Conn) next(frame *wire.Frame) (bool, error) {
 	n, err := frame.Parse(c.unread, frameBytesMax)
 	if err != nil {
 		return false, fmt.Errorf("the peer does not speak AMQP 0-9-1: %w", err)
@@ -125,27 +153,28 @@ func (c *conn) next(frame *wire.Frame) (bool, error) {
 	return n > 0, nil
 }
 
-// A frameHandler is the reading side of a producer or a consumer.
-type frameHandler interface {
-	handle(*wire.Frame) error
-	// endBatch follows the frames of each read.
-	endBatch() error
+// A Handler is the reading side of a connection.
+type Handler interface {
+	// Handle borrows a frame.
+	Handle(*wire.Frame) error
+	// EndBatch follows the frames of each read.
+	EndBatch() error
 }
 
-// serve feeds handler until the connection ends, and then closes the socket.
+// Serve feeds handler until the connection ends, and then closes the socket.
 // It returns nil after an orderly close.
-func (c *conn) serve(handler frameHandler) error {
-	defer c.abort()
+func (c *Conn) Serve(handler Handler) error {
+	defer c.Abort()
 	var frame wire.Frame
 	for {
 		more, err := c.next(&frame)
 		for more {
-			if err = handler.handle(&frame); err != nil {
+			if err = handler.Handle(&frame); err != nil {
 				break
 			}
 			more, err = c.next(&frame)
 		}
-		if err = cmp.Or(err, handler.endBatch()); err == nil {
+		if err = cmp.Or(err, handler.EndBatch()); err == nil {
 			err = c.fill()
 		}
 		if errors.Is(err, errClosed) {
@@ -156,15 +185,26 @@ func (c *conn) serve(handler frameHandler) error {
 	}
 }
 
-func (c *conn) call(request, reply wire.Method) error {
-	if err := c.write(request.Append(nil, channel)); err != nil {
+// Call sends a method and reads its reply. If the broker refuses it by closing
+// the channel, a new channel takes that one's place.
+func (c *Conn) Call(request, reply wire.Method) error {
+	err := c.exchange(request.Append(nil, Channel), reply)
+	if r, ok := errors.AsType[*Refusal](err); ok && r.ofChannel {
+		reopen := new(wire.ChannelOpen).Append(new(wire.ChannelCloseOk).Append(nil, Channel), Channel)
+		return cmp.Or(c.exchange(reopen, &wire.ChannelOpenOk{}), err)
+	}
+	return err
+}
+
+func (c *Conn) exchange(frames []byte, reply wire.Method) error {
+	if err := c.Write(frames); err != nil {
 		return err
 	}
 	return c.expect(reply)
 }
 
 // expect reads up to the next method of reply's kind.
-func (c *conn) expect(reply wire.Method) error {
+func (c *Conn) expect(reply wire.Method) error {
 	var frame wire.Frame
 	for {
 		more, err := c.next(&frame)
@@ -184,14 +224,14 @@ func (c *conn) expect(reply wire.Method) error {
 		if id == reply.ID() {
 			return reply.Decode(args)
 		}
-		if err := endingOf(id, args); err != nil {
+		if err := Ending(id, args); err != nil {
 			return err
 		}
 	}
 }
 
-// endingOf returns an error for a method that ends the connection's work.
-func endingOf(id wire.MethodID, args []byte) error {
+// Ending returns an error for a method that ends the connection's work.
+func Ending(id wire.MethodID, args []byte) error {
 	switch id {
 	case wire.IDConnectionCloseOk:
 		return errClosed
@@ -200,21 +240,21 @@ func endingOf(id wire.MethodID, args []byte) error {
 		if err := m.Decode(args); err != nil {
 			return err
 		}
-		return &refusal{m.ReplyCode, m.ReplyText}
+		return &Refusal{Code: m.ReplyCode, Text: m.ReplyText}
 	case wire.IDChannelClose:
 		var m wire.ChannelClose
 		if err := m.Decode(args); err != nil {
 			return err
 		}
-		return &refusal{m.ReplyCode, m.ReplyText}
+		return &Refusal{Code: m.ReplyCode, Text: m.ReplyText, ofChannel: true}
 	case wire.IDBasicCancel:
 		return errors.New("the broker cancelled a consumer; its queue was probably deleted")
 	}
 	return nil
 }
 
-// beginClose sends connection.close, once. The reader then gets errClosed.
-func (c *conn) beginClose() {
+// BeginClose sends connection.close, once. The reader then gets errClosed.
+func (c *Conn) BeginClose() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	request := wire.ConnectionClose{ReplyCode: wire.ReplySuccess}
@@ -222,29 +262,29 @@ func (c *conn) beginClose() {
 	c.closing = true
 }
 
-// closeSoon is beginClose for a broker that may have stopped reading.
-func (c *conn) closeSoon() {
-	time.AfterFunc(closeTimeout, c.abort)
-	c.beginClose()
+// CloseSoon is BeginClose for a broker that may have stopped reading.
+func (c *Conn) CloseSoon() {
+	time.AfterFunc(closeTimeout, c.Abort)
+	c.BeginClose()
 }
 
-// abort closes the socket, which ends every call that waits on it.
-func (c *conn) abort() {
+// Abort closes the socket, which ends every call that waits on it.
+func (c *Conn) Abort() {
 	c.abortOnce.Do(func() {
 		close(c.aborted)
 		_ = c.socket.Close() // nothing that matters is left to send
 	})
 }
 
-// release ends the connection, in order if it is still up. Nobody else may be
+// Close ends the connection, in order if it is still up. Nobody else may be
 // reading from it.
-func (c *conn) release() {
+func (c *Conn) Close() {
 	select {
 	case <-c.aborted:
 	default:
-		c.closeSoon()
+		c.CloseSoon()
 		_ = c.expect(&wire.ConnectionCloseOk{}) // a courtesy to the broker's log
-		c.abort()
+		c.Abort()
 	}
 	c.heartbeats.Wait()
 }
