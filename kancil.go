@@ -58,13 +58,14 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 	var askStop context.CancelFunc
 	s.stopAsked, askStop = context.WithCancel(context.Background())
 	messaging := amqp.NewServer(b, amqpOptions(&cfg, logger))
+	links := startLinks(b, messaging, logger)
 	management := api.New(b, api.Options{
-		Logger: logger, Node: nodeName(), Version: Version(), Listeners: s.listeners.describe(), Shutdown: askStop,
+		Logger: logger, Node: nodeName(), Version: Version(), Listeners: s.listeners.describe(), Shutdown: askStop, Links: links,
 		PathPrefix: cfg.HTTPPathPrefix, Headers: cfg.HTTPHeaders, DataDir: cfg.DataDir, MemoryBytes: cfg.MemoryBytes,
 		DiskFreeLimit: cfg.DiskFreeLimitBytes, MaxMessageBytes: cfg.MaxMessageBytes, DescriptorsMax: descriptorsMax(),
 	})
 	scrapes := metrics.New(b, metrics.Options{
-		Logger: logger, Node: nodeName(), Version: Version(), PerObject: cfg.MetricsPerObject, Pacer: management.Pacer(),
+		Logger: logger, Node: nodeName(), Version: Version(), PerObject: cfg.MetricsPerObject, Pacer: management.Pacer(), Links: links,
 		MemoryBytes: cfg.MemoryBytes, DiskFreeLimit: cfg.DiskFreeLimitBytes,
 	})
 	if cfg.MetricsAuth {
@@ -83,6 +84,7 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 		}
 	}
 	s.close = sync.OnceValue(func() error {
+		links.Close()
 		messaging.Close()
 		servers.close()
 		owner.finish()

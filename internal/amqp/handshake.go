@@ -85,14 +85,17 @@ func (c *connection) handshake(number uint16, method wire.Method) error {
 
 func (c *connection) logIn(m *wire.ConnectionStartOk) {
 	name, password, ok := credentials(m.Mechanism, []byte(m.Response))
-	if !ok || !slices.Contains(c.server.options.Mechanisms, m.Mechanism) {
+	vouched, isVouched := c.socket.(*vouchedConn)
+	if !isVouched && (!ok || !slices.Contains(c.server.options.Mechanisms, m.Mechanism)) {
 		c.drop("its login is malformed, or its mechanism is not offered", "mechanism", m.Mechanism)
 		return
 	}
 	var user broker.User
 	var err error
 	local := isLoopback(c.socket.RemoteAddr()) && !listen.Proxied(c.socket)
-	if m.Mechanism != "EXTERNAL" {
+	if isVouched {
+		user = vouched.user
+	} else if m.Mechanism != "EXTERNAL" {
 		ctx, cancel := context.WithTimeout(context.Background(), c.server.options.HandshakeTimeout)
 		defer cancel()
 		user, err = c.server.broker.Login(ctx, name, password, local)

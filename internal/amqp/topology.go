@@ -39,7 +39,7 @@ func (ch *channel) queueName(name string) (string, error) {
 func (ch *channel) declareQueue(m *wire.QueueDeclare) (err error) {
 	var status broker.QueueStatus
 	if m.Passive {
-		status, err = ch.session.InspectQueue(m.Queue)
+		status, err = ch.inspectQueue(m)
 	} else {
 		spec := catalog.QueueSpec{Name: m.Queue, Durable: m.Durable, AutoDelete: m.AutoDelete, Arguments: m.Arguments}
 		status, err = ch.session.DeclareQueue(spec, m.Exclusive)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/link"
 	"github.com/kancilmq/kancil/internal/pace"
 	"github.com/kancilmq/kancil/internal/stats"
 )
@@ -35,6 +36,7 @@ type Options struct {
 	Node      string // its name
 	Version   string
 	Listeners []Listener
+	Links     *link.Manager
 	Shutdown  func() // asks for one, and does not wait
 
 	PathPrefix string            // empty, or with a slash at the start only

@@ -11,6 +11,9 @@ import (
 type parameterListing = listing[catalog.Parameter, catalog.Parameter]
 
 func parametersOf(all []catalog.Parameter) parameterListing {
+	for i := range all {
+		all[i].MadeBy = "" // the links' status has it, and RabbitMQ's tools expect no such field
+	}
 	return itemsOf(all, func(p catalog.Parameter) string { return p.Name })
 }
 
@@ -52,7 +55,9 @@ func (c *call) putParameter(s parameterSetting) (created bool, err error) {
 	if err := c.mayChangeParameter(); err != nil {
 		return false, err
 	}
-	wanted, err := definitions.DocumentsOf(catalog.Parameter{VHost: c.path["vhost"], Component: c.path["component"], Name: c.path["name"], Value: s.Value})
+	wanted, err := definitions.DocumentsOf(catalog.Parameter{
+		VHost: c.path["vhost"], Component: c.path["component"], Name: c.path["name"], Value: s.Value, MadeBy: c.user.Name(),
+	})
 	if err != nil {
 		return false, err
 	}

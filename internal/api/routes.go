@@ -158,6 +158,17 @@ var routes = []route{
 	{"PUT /global-parameters/{name}", policymakers, "Set a global parameter; cluster_name only as administrator", put((*call).putGlobalParameter)},
 	{"DELETE /global-parameters/{name}", policymakers, "Delete a global parameter, likewise", act(noContent, (*call).deleteGlobalParameter)},
 
+	{"GET /shovels", monitors, "List shovels", shovelList},
+	{"GET /shovels/{vhost}", monitors, "List a vhost's shovels", shovelList},
+	{"GET /shovels/vhost/{vhost}/{name}", monitors, "A shovel", show((*call).showShovel)},
+	{"DELETE /shovels/vhost/{vhost}/{name}", policymakers, "Delete a shovel", act(noContent, (*call).deleteShovel)},
+	{"DELETE /shovels/vhost/{vhost}/{name}/restart", monitors, "Have a shovel connect anew", act(noContent, (*call).restartShovel)},
+	{"GET /federation-links", monitors, "List federation links", linkList},
+	{"GET /federation-links/{vhost}", monitors, "List a vhost's federation links", linkList},
+	{"GET /federation-links/state/down", monitors, "List the federation links that have failed", downLinkList},
+	{"GET /federation-links/{vhost}/state/down", monitors, "List those of a vhost", downLinkList},
+	{"DELETE /federation-links/vhost/{vhost}/{id}/{node}/restart", monitors, "Have a federation link connect anew", act(noContent, (*call).restartFederationLink)},
+
 	{"GET /definitions", administrators, "Export all definitions", exportDefinitions},
 	{"POST /definitions", administrators, "Import definitions, all or none", importDefinitions},
 	{"GET /definitions/{vhost}", administrators, "Export a vhost's definitions", exportDefinitions},

@@ -38,6 +38,7 @@ type QueueStatus struct {
 	Ready     int
 	Consumers int
 	Created   bool
+	Sated     bool // as in shard.Status
 }
 
 // use fails if the queue is being deleted.
@@ -47,7 +48,7 @@ func (b *Broker) use(definition *catalog.Queue) (QueueStatus, error) {
 			if definition.Holds() != nil {
 				status.Ready = status.Waiting + status.Letters
 			}
-			return QueueStatus{definition.Name, status.Ready, status.Consumers, false}, nil
+			return QueueStatus{definition.Name, status.Ready, status.Consumers, false, status.Sated}, nil
 		}
 	}
 	return QueueStatus{}, definition.NotFound()

@@ -36,6 +36,10 @@ func (s *Session) checkProperties(p *wire.Properties) error {
 	if user, ok := p.UserID(); ok && string(user) != s.user.name && !s.user.owner && !slices.Contains(s.broker.Tags(s.user), "impersonator") {
 		return refuse("user_id property set to '%s' but authenticated user was '%s'", user, s.user.name)
 	}
+	return checkExpiration(p)
+}
+
+func checkExpiration(p *wire.Properties) error {
 	if text, ok := p.Expiration(); ok {
 		if _, reason := parseExpiration(text); reason != "" {
 			return refuse("invalid expiration '%s': %s", text, reason)

@@ -32,6 +32,8 @@ type Publisher struct {
 	key        []byte
 	route      catalog.Route
 	keys       [][]byte
+
+	restoresTo [][]byte // nil, or the name of the one queue that its messages go to
 }
 
 // NewPublisher returns a publisher whose messages are not confirmed. They count
@@ -106,6 +108,9 @@ func (p *Publisher) prepare(m *Message, e *envelope) (rerouted bool, err error) 
 // check decides whether a message may be published, and leaves its exchange
 // and its keys in the publisher.
 func (p *Publisher) check(m *Message) (hasBCC bool, err error) {
+	if p.restoresTo != nil {
+		return false, p.checkRestored(m)
+	}
 	s := p.session
 	if version := s.vhost.Version(); p.exchange == nil || version != p.version || p.exchange.Name != string(m.Exchange) {
 		p.addCounts()

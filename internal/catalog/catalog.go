@@ -68,6 +68,7 @@ type Catalog struct {
 	Meter stats.Meter
 
 	committed     atomic.Uint64 // a wal.Index
+	changed       chan struct{} // see Changed
 	failed        chan struct{} // closed when err is set
 	checkpointers sync.WaitGroup
 
@@ -93,6 +94,7 @@ func newCatalog(j journal.Journal, options Options) *Catalog {
 		journal:         j,
 		options:         options,
 		vhosts:          xsync.NewMap[string, *VHost](),
+		changed:         make(chan struct{}, 1),
 		failed:          make(chan struct{}),
 		stale:           map[*VHost]struct{}{},
 		lastTransientID: transientIDs,

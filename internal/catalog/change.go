@@ -129,6 +129,7 @@ func (c *Catalog) replay(record []byte) error {
 
 // applyLocked makes a change, or fails and changes nothing.
 func (c *Catalog) applyLocked(ch change) error {
+	c.effects.wake = c.changed
 	switch ch.op {
 	case opIssue:
 		c.lastQueueID = max(c.lastQueueID, ch.id)

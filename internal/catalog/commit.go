@@ -13,6 +13,7 @@ type effects struct {
 	orphaned, changed []*Queue
 	accessChanged     bool
 	notes             []string
+	wake              chan<- struct{} // or nil
 }
 
 func (c *Catalog) noteLocked(format string, args ...any) {
@@ -20,6 +21,10 @@ func (c *Catalog) noteLocked(format string, args ...any) {
 }
 
 func (e *effects) report(observer Observer, logger *slog.Logger) {
+	select {
+	case e.wake <- struct{}{}:
+	default:
+	}
 	for _, note := range e.notes {
 		logger.Warn(note)
 	}

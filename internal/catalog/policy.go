@@ -37,7 +37,7 @@ func (p Policy) identity() identity {
 }
 
 func (p Policy) check() error {
-	if err := cmp.Or(checkName("vhost", p.VHost), checkName("policy", p.Name), p.Definition.Validate()); err != nil {
+	if err := cmp.Or(checkName("vhost", p.VHost), checkName("policy", p.Name), p.Definition.Validate(), checkFederation(p.Definition)); err != nil {
 		return err
 	}
 	switch _, err := settings.CheckPolicy(p.Definition); {

@@ -34,6 +34,7 @@ var controlGroups = []group{
 	{"Permissions", permissionCommands},
 	{"Policies", policyCommands},
 	{"Parameters", parameterCommands},
+	{"Shovels and federation", linkCommands},
 	{"Limits", limitCommands},
 	{"Queues", queueCommands},
 	{"Streams", streamCommands},

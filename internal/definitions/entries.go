@@ -100,7 +100,7 @@ func (p *parser) parameter(e parameter) error {
 		}
 		return p.rule(catalog.Policy{VHost: in, Name: e.Name, Operator: true}, r)
 	}
-	p.add(catalog.Parameter{VHost: in, Component: e.Component, Name: e.Name, Value: e.Value})
+	p.add(catalog.Parameter{VHost: in, Component: e.Component, Name: e.Name, Value: e.Value, MadeBy: e.MadeBy})
 	return nil
 }
 

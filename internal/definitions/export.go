@@ -119,7 +119,7 @@ func (e *exporter) arrange(documents []catalog.Document) (a arranged) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(ofVHosts)) {
-		a.parameters = append(a.parameters, parameter{e.place(name), vhostLimits, "limits", bytes.Clone(encode(e, amqpjson.Table(ofVHosts[name])))})
+		a.parameters = append(a.parameters, parameter{e.place(name), vhostLimits, "limits", bytes.Clone(encode(e, amqpjson.Table(ofVHosts[name]))), ""})
 	}
 	for _, d := range documents {
 		switch d := d.(type) {
@@ -134,14 +134,14 @@ func (e *exporter) arrange(documents []catalog.Document) (a arranged) {
 		case catalog.TopicPermission:
 			a.topicPermissions = append(a.topicPermissions, d)
 		case catalog.Parameter:
-			if entry := (parameter{e.place(d.VHost), d.Component, d.Name, d.Value}); d.VHost == "" {
+			if entry := (parameter{e.place(d.VHost), d.Component, d.Name, d.Value, d.MadeBy}); d.VHost == "" {
 				a.globalParameters = append(a.globalParameters, entry)
 			} else {
 				a.parameters = append(a.parameters, entry)
 			}
 		case catalog.Policy:
 			if r := (rule{&d.Pattern, d.ApplyTo, amqpjson.Table(d.Definition), d.Priority}); d.Operator {
-				a.parameters = append(a.parameters, parameter{e.place(d.VHost), operatorPolicy, d.Name, bytes.Clone(encode(e, r))})
+				a.parameters = append(a.parameters, parameter{e.place(d.VHost), operatorPolicy, d.Name, bytes.Clone(encode(e, r)), ""})
 			} else {
 				a.policies = append(a.policies, policy{e.place(d.VHost), d.Name, r})
 			}

@@ -55,6 +55,7 @@ type parameter struct {
 	Component string          `json:"component,omitzero"`
 	Name      string          `json:"name"`
 	Value     json.RawMessage `json:"value"`
+	MadeBy    string          `json:"made_by,omitzero"` // Kancil's own
 }
 
 type policy struct {

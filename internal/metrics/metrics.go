@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/kancilmq/kancil/internal/broker"
+	"github.com/kancilmq/kancil/internal/link"
 	"github.com/kancilmq/kancil/internal/pace"
 	"github.com/kancilmq/kancil/internal/stats"
 )
@@ -33,6 +34,7 @@ type Options struct {
 	Node, Version string
 	PerObject     bool // /metrics answers as /metrics/per-object does
 	Pacer         *pace.Pacer
+	Links         *link.Manager
 
 	MemoryBytes   int64 // the budget
 	DiskFreeLimit int64
@@ -106,7 +108,7 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, form endpoint) (e
 
 	// Never compressed, which would cost more than all the rest.
 	w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
-	for _, write := range []func() error{c.writeNode, c.writeQueues, c.writeStreamGroups, c.writeExchanges, c.writeConnections, c.writeChannels} {
+	for _, write := range []func() error{c.writeNode, c.writeQueues, c.writeStreamGroups, c.writeExchanges, c.writeConnections, c.writeChannels, c.writeLinks} {
 		if err := write(); err != nil {
 			return err
 		}

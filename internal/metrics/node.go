@@ -59,6 +59,7 @@ func (c *scrape) writeNode() error {
 		c.addResources(n)
 		c.addObjects(n)
 		c.addTraffic(n)
+		c.addLinks(n)
 	}
 	registry.MustRegister(n)
 	families, err := all.Gather()

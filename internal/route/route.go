@@ -21,7 +21,7 @@ const (
 	LocalRandom    = "x-local-random"
 )
 
-// Kinds lists the kinds that [New] accepts.
+// Kinds lists the kinds that [New] accepts, but for FederationUpstream, which is not for applications.
 func Kinds() []string {
 	return []string{Direct, Fanout, Topic, Headers, ConsistentHash, ModulusHash, Random, LocalRandom}
 }
@@ -96,6 +96,8 @@ func New[D comparable](kind string, arguments wire.Table) (Router[D], error) {
 		return &random[D]{}, nil
 	case LocalRandom:
 		return &localRandom[D]{}, nil
+	case FederationUpstream:
+		return newFederationUpstream[D](arguments)
 	}
 	return nil, refuse("unknown exchange type '%s'", kind)
 }

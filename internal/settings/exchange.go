@@ -44,7 +44,10 @@ var deduplicatedKeys = []key[Exchange]{
 }
 
 // Those that the catalog and the routers read for themselves.
-var routingKeys = []key[Exchange]{{name: AlternateExchange}, {name: "hash-header"}, {name: "hash-property"}, {name: "x-super-stream"}}
+var routingKeys = []key[Exchange]{
+	{name: AlternateExchange}, {name: "hash-header"}, {name: "hash-property"}, {name: "x-super-stream"},
+	{name: "x-max-hops"}, {name: "x-downstream-name"}, {name: "x-downstream-vhost"},
+}
 
 // fromText reads an integer written as a string, as the plug-in allowed.
 func fromText(v wire.Value) wire.Value {

@@ -15,7 +15,7 @@ const AlternateExchange = "alternate-exchange"
 var idlePolicyKeys = []string{
 	"ha-mode", "ha-params", "ha-sync-mode", "ha-sync-batch-size", "ha-promote-on-shutdown", "ha-promote-on-failure",
 	"max-in-memory-length", "max-in-memory-bytes", "target-group-size", "initial-cluster-size",
-	"stream-filter-size-bytes", "federation-upstream", "federation-upstream-set", "federation-upstream-pattern",
+	"stream-filter-size-bytes",
 }
 
 // limits are the settings of which the lowest value wins, wherever it is set.
@@ -46,6 +46,7 @@ func CheckPolicy(definition wire.Table) (idle []string, err error) {
 		switch k := find(queueKeys, name); {
 		case slices.Contains(idlePolicyKeys, string(key)):
 			idle = append(idle, string(key))
+		case slices.Contains(federationKeys, string(key)):
 		case name == AlternateExchange:
 			reason = text(new(string), v)
 		case name == cacheSize:
@@ -61,7 +62,7 @@ func CheckPolicy(definition wire.Table) (idle []string, err error) {
 			return nil, fmt.Errorf("%s is not a valid value of %q: %s", v, key, strings.Trim(reason, `"`))
 		}
 	}
-	return idle, nil
+	return idle, checkFederation(definition)
 }
 
 // overlay returns the entries of both tables. Where both have a name, the upper

@@ -54,7 +54,7 @@ func apply[T any](keys []key[T], arguments wire.Table, into *T) (first *Error) {
 
 func idle[T any](keys []key[T], arguments wire.Table) (names []string) {
 	for name := range arguments.All() {
-		if !slices.ContainsFunc(keys, func(k key[T]) bool { return k.name == string(name) && !k.idle }) {
+		if string(name) != InternalPurpose && !slices.ContainsFunc(keys, func(k key[T]) bool { return k.name == string(name) && !k.idle }) {
 			names = append(names, string(name))
 		}
 	}

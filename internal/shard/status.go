@@ -15,6 +15,8 @@ type Status struct {
 	Letters   int // on their way to other queues
 	Consumers int
 	Deleted   bool
+	// Sated says that no consumer has room, or only some with a negative priority. Only Use sets it.
+	Sated bool
 }
 
 // Status returns the queue's current counts.
@@ -29,7 +31,9 @@ func (q *Queue) Use() Status {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.useLocked()
-	return q.statusLocked()
+	status := q.statusLocked()
+	status.Sated = q.willing.empty() || q.willing.first().options.Priority < 0
+	return status
 }
 
 func (q *Queue) statusLocked() Status {

@@ -124,10 +124,20 @@ var routes = []struct {
 		GET /global-parameters
 		GET /global-parameters/{name}
 		PUT /global-parameters/{name}
-		DELETE /global-parameters/{name}`},
+		DELETE /global-parameters/{name}
+		DELETE /shovels/vhost/{vhost}/{name} *`},
 	{monitors, `
 		GET /nodes
-		GET /nodes/{node}`},
+		GET /nodes/{node}
+		GET /shovels
+		GET /shovels/{vhost}
+		GET /shovels/vhost/{vhost}/{name}
+		DELETE /shovels/vhost/{vhost}/{name}/restart
+		GET /federation-links
+		GET /federation-links/{vhost}
+		GET /federation-links/state/down
+		GET /federation-links/{vhost}/state/down
+		DELETE /federation-links/vhost/{vhost}/{id}/{node}/restart`},
 	{administrators, `
 		POST /shutdown *
 		PUT /cluster-name

@@ -2,6 +2,7 @@ package operating
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -48,8 +49,13 @@ func TestNoSecretReachesTheLog(t *testing.T) {
 		status, _ := fetch(t, nil, request.method, "http://"+request.url, request.body)
 		equal(t, request.url, status, request.status)
 	}
+	harness.Eventually(t, func() error {
+		if !strings.Contains(b.Log(), "shovel=audit-copy") { // whose address has a password
+			return errors.New("the shovel's failure is not in the log")
+		}
+		return nil
+	})
 	b.Terminate()
-	contains(t, b.Log(), "shovel parameter 'audit-copy'") // whose address has a password
 	for _, secret := range []string{"-test-pw", "uy29tkn2jrjCWb6B", "$2a$"} {
 		if strings.Contains(b.Log(), secret) {
 			t.Errorf("the log has %q:\n%s", secret, b.Log())
