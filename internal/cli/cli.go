@@ -60,7 +60,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(newServeCommand(), newPublishCommand(), newConsumeCommand(), newPerfCommand())
-	root.AddCommand(newCtlCommand(), newPeekCommand(), newRedriveCommand())
+	root.AddCommand(newCtlCommand(), newPeekCommand(), newRedriveCommand(), newMigrateCommand())
 	return root
 }
 

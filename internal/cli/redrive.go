@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"os"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/kancilmq/kancil/internal/ctl/api"
 	"github.com/kancilmq/kancil/internal/ctl/format"
@@ -124,12 +121,7 @@ func (o *redriveOptions) run(cmd *cobra.Command, q managedQueue) error {
 
 // follow returns the job once it no longer runs.
 func follow(ctx context.Context, interrupted <-chan struct{}, q managedQueue, job redriveJob) (_ redriveJob, err error) {
-	bar := progressbar.NewOptions64(max(job.Total, 1),
-		progressbar.OptionSetWriter(os.Stderr),
-		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
-		progressbar.OptionSetDescription("Redriving"),
-		progressbar.OptionShowCount(),
-		progressbar.OptionClearOnFinish())
+	bar := newProgressBar("Redriving", job.Total)
 	defer func() { _ = bar.Clear() }() // the bar is only decoration
 	for job.State == "running" && err == nil {
 		_ = bar.Set64(min(job.Moved+job.Skipped, bar.GetMax64()))

@@ -30,6 +30,9 @@ var builtIn = []string{
 	"rabbitmq_web_dispatch",
 }
 
+// BuiltInPlugins returns the names of those.
+func BuiltInPlugins() []string { return slices.Clone(builtIn) }
+
 var (
 	pluginModes = []option{{"offline", "", "", "has no effect"}, {"online", "", "", "has no effect"}}
 	allPlugins  = option{"all", "", "", "every built-in plugin"}

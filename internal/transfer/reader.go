@@ -157,6 +157,9 @@ func (r *reader) complete() {
 
 // EndBatch hands over the whole messages, and waits until there is room for more.
 func (r *reader) EndBatch() error {
+	if len(r.entries) > 0 || r.expects != wire.FrameMethod {
+		r.job.Counters.Arriving.Store(true)
+	}
 	whole := r.cut()
 	r.mu.Lock()
 	steer := r.cancelOks > 0 || r.getAnswers > 0 || r.declining && !r.exhausted

@@ -73,6 +73,7 @@ type Counters struct {
 	Settled   atomic.Int64 // acknowledged at the source, the dropped ones too
 	Pending   atomic.Int64 // taken and not yet settled
 	Refused   atomic.Int64 // nacks
+	Arriving  atomic.Bool  // set when any of a message is read, for a watcher to clear
 }
 
 // A Backoff is the pauses between attempts, each twice the last. With a First of

@@ -1,0 +1,64 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kancilmq/kancil/internal/ctl"
+	"github.com/kancilmq/kancil/internal/ctl/api"
+)
+
+// plugins returns those that are enabled on any node, or built in.
+func (b *broker) plugins(ctx context.Context) (names []string, err error) {
+	if b.isKancil() {
+		return ctl.BuiltInPlugins(), nil
+	}
+	nodes, err := api.Get[[]entry](ctx, b.api, api.Path{"nodes"}, "enabled_plugins")
+	for _, node := range nodes {
+		names = append(names, field[[]string](node, "enabled_plugins")...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+// compareServices finds the plugins and the protocols that the target lacks.
+func (s *screening) compareServices(ctx context.Context) error {
+	plugins, err := s.from.plugins(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range plugins {
+		// What Kancil has built in need not be in use, and is judged by the definitions.
+		if !s.from.isKancil() && !slices.Contains(s.plugins, name) {
+			s.losses.add("The target lacks these plugins", name)
+		}
+	}
+
+	missing := map[string]bool{}
+	for _, l := range s.from.Listeners {
+		if l.Protocol != "clustering" && !slices.ContainsFunc(s.to.Listeners, func(other listener) bool { return other.Protocol == l.Protocol }) {
+			missing[l.Protocol] = true
+		}
+	}
+	for _, protocol := range slices.Sorted(maps.Keys(missing)) {
+		s.losses.add("The target does not listen for these protocols", protocol)
+	}
+
+	connections, err := api.Get[[]entry](ctx, s.from.api, api.Path{"connections"}, "protocol")
+	inUse := map[string]int{}
+	for _, c := range connections {
+		// A direct connection is a plugin's own.
+		if protocol := c.text("protocol"); protocol != "" && !strings.HasSuffix(protocol, "0-9-1") && !strings.HasPrefix(protocol, "Direct") {
+			inUse[protocol]++
+		}
+	}
+	for _, protocol := range slices.Sorted(maps.Keys(inUse)) {
+		if s.to.isKancil() {
+			s.losses.add("Kancil speaks only AMQP 0-9-1, and the source has connections of other protocols", fmt.Sprintf("%s (%d)", protocol, inUse[protocol]))
+		}
+	}
+	return err
+}
