@@ -78,7 +78,7 @@ func newLink(options *Options, p *plan, cancel context.CancelFunc) *link {
 func (l *link) run(ctx context.Context) {
 	job := transfer.Job{AckMode: l.flow.AckMode, Prefetch: l.flow.Prefetch, Backoff: usualBackoff, Counters: &l.counters,
 		OpenDestination: l.role.openDestination, OpenSource: l.role.openSource, Report: l.report}
-	if delay := l.flow.ReconnectDelay; delay != nil {
+	if delay := l.flow.ReconnectDelay; delay != nil && (*delay > 0 || l.kind == Shovel) { // as in RabbitMQ, only a shovel gives up
 		job.Backoff.First = *delay
 	}
 	if l.refusal != "" {
