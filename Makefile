@@ -5,7 +5,7 @@ GOLANGCI_LINT_VERSION := 2.15.0
 # Every internal package but those that start no goroutine and take no lock.
 RACE_PACKAGES = $(shell go list ./internal/... | grep -vE '/internal/(amqpjson|config|ctl|definitions|keyindex|route|settings|wire)(/|$$)')
 
-.PHONY: test test-clients lint install-lint race generate
+.PHONY: test test-clients test-console console lint lint-console install-lint race generate
 
 test:
 	go test ./...
@@ -14,6 +14,22 @@ test:
 # fails and says how to install it. The cache cannot see those libraries.
 test-clients:
 	go test -tags clients -count=1 ./test/clients
+
+# The console in Chromium, also behind Nginx.
+test-console: console/node_modules
+	go test -tags clients -count=1 ./test/console
+
+# The bundle is committed, so that `go build` needs no Node.
+console: console/node_modules
+	npm run --prefix console build
+
+# Types, the linter, and that the committed bundle is what its source builds.
+lint-console: console/node_modules
+	npm run --prefix console check
+
+console/node_modules: console/package-lock.json
+	npm ci --prefix console --ignore-scripts --no-audit --no-fund
+	touch $@
 
 lint:
 	@command -v golangci-lint >/dev/null || { echo 'golangci-lint is missing: run make install-lint' >&2; exit 1; }

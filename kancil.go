@@ -63,6 +63,7 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 		Logger: logger, Node: nodeName(), Version: Version(), Listeners: s.listeners.describe(), Shutdown: askStop, Links: links,
 		PathPrefix: cfg.HTTPPathPrefix, Headers: cfg.HTTPHeaders, DataDir: cfg.DataDir, MemoryBytes: cfg.MemoryBytes,
 		DiskFreeLimit: cfg.DiskFreeLimitBytes, MaxMessageBytes: cfg.MaxMessageBytes, DescriptorsMax: descriptorsMax(),
+		SessionTimeout: cfg.HTTPSessionTimeout,
 	})
 	scrapes := metrics.New(b, metrics.Options{
 		Logger: logger, Node: nodeName(), Version: Version(), PerObject: cfg.MetricsPerObject, Pacer: management.Pacer(), Links: links,

@@ -94,17 +94,34 @@ func (c *call) login(fromOwner bool) (broker.User, error) {
 	if _, stated := r.Header["Authorization"]; fromOwner && !stated {
 		return broker.Owner, nil
 	}
-	refusal := unauthorised("Login failed")
-	if name, secret, ok := r.BasicAuth(); ok {
-		user, err := c.broker.Login(r.Context(), name, []byte(secret), fromOwner || isLocal(r))
-		if errors.Is(err, broker.ErrNotLoopback) {
-			refusal = unauthorised("User can only log in via localhost")
-		} else if !errors.Is(err, password.ErrWrong) {
-			return user, err
-		}
-		c.options.Logger.Warn("refused an HTTP login", "user", name[:min(len(name), 255)], "peer", r.RemoteAddr, "error", err)
+	if _, inSession := r.Header[sessionHeader]; inSession {
+		return c.resumeSession() // with no challenge, to which a browser would answer with its own dialog
 	}
-	c.response.Header().Set("WWW-Authenticate", `Basic realm="Kancil", charset="UTF-8"`)
+	user, err := broker.User{}, errLoginFailed
+	if name, secret, ok := r.BasicAuth(); ok {
+		user, err = c.checkLogin(name, []byte(secret), fromOwner || isLocal(r))
+	}
+	if errors.Is(err, errLoginFailed) || errors.Is(err, errNotLocal) {
+		c.response.Header().Set("WWW-Authenticate", `Basic realm="Kancil", charset="UTF-8"`)
+	}
+	return user, err
+}
+
+var (
+	errLoginFailed = unauthorised("Login failed")
+	errNotLocal    = unauthorised("User can only log in via localhost")
+)
+
+// checkLogin logs why a login is refused, and tells the client less.
+func (c *call) checkLogin(name string, secret []byte, local bool) (broker.User, error) {
+	user, err := c.broker.Login(c.request.Context(), name, secret, local)
+	refusal := errLoginFailed
+	if errors.Is(err, broker.ErrNotLoopback) {
+		refusal = errNotLocal
+	} else if !errors.Is(err, password.ErrWrong) {
+		return user, err
+	}
+	c.options.Logger.Warn("refused an HTTP login", "user", name[:min(len(name), 255)], "peer", c.request.RemoteAddr, "error", err)
 	return broker.User{}, refusal
 }
 

@@ -42,6 +42,8 @@ type Options struct {
 	PathPrefix string            // empty, or with a slash at the start only
 	Headers    map[string]string // for every response
 
+	SessionTimeout time.Duration // how long a login to the console lasts
+
 	DataDir         string
 	MemoryBytes     int64 // the budget
 	DiskFreeLimit   int64
@@ -88,10 +90,15 @@ func New(b *broker.Broker, options Options) *Server {
 // Pacer returns the pacer of lists, whose share other work on all objects is to come out of.
 func (s *Server) Pacer() *pace.Pacer { return s.pacer }
 
-// Handler serves clients that must log in.
+// Handler serves the console, and the API to clients that must log in.
 func (s *Server) Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.serve(w, r, func(c *call) error { return c.dispatch(false) })
+		s.serve(w, r, func(c *call) error {
+			if c.serveConsole() {
+				return nil
+			}
+			return c.dispatch(false)
+		})
 	})
 }
 

@@ -72,6 +72,8 @@ type Config struct {
 	HTTPPathPrefix string
 	// HTTPHeaders are set on each of its responses, such as Strict-Transport-Security.
 	HTTPHeaders map[string]string
+	// HTTPSessionTimeout is how long a login to the console lasts.
+	HTTPSessionTimeout time.Duration
 
 	// MetricsAddrs are the addresses of the Prometheus endpoint; empty means none.
 	MetricsAddrs []string
@@ -141,6 +143,7 @@ func defaults(totalMemoryBytes int64) Config {
 
 		AMQPTLS:             defaultTLS(),
 		TLSHandshakeTimeout: 5 * time.Second,
+		HTTPSessionTimeout:  8 * time.Hour,
 		HTTPAddrs:           []string{"127.0.0.1:15672"},
 		HTTPTLS:             defaultTLS(),
 		MetricsAddrs:        []string{"127.0.0.1:15692"},
@@ -194,6 +197,7 @@ func (c Config) Validate() error {
 		checkField("MemoryBytes", c.MemoryBytes, memoryBytesMin, math.MaxInt64),
 		checkField("ConsumerTimeout", c.ConsumerTimeout, 0, math.MaxInt64),
 		checkField("TLSHandshakeTimeout", c.TLSHandshakeTimeout, time.Millisecond, math.MaxInt64),
+		checkField("HTTPSessionTimeout", c.HTTPSessionTimeout, time.Second, math.MaxInt64),
 		checkField("DiskFreeLimitBytes", c.DiskFreeLimitBytes, 0, math.MaxInt64),
 		checkField("ConnectionMax", c.ConnectionMax, 0, math.MaxInt),
 		checkField("ConsumerMaxPerChannel", c.ConsumerMaxPerChannel, 0, math.MaxInt),

@@ -139,7 +139,6 @@ func absentKeys() []keyGroup {
 			"log.syslog.ssl_options.{verify,fail_if_no_peer_cert,cacertfile,certfile,cert,keyfile,key.*,password,depth,crl_check,versions.*}",
 			"log.syslog.ssl_options.{client_renegotiation,secure_renegotiate,dh,dhfile,honor_cipher_order,honor_ecc_order,log_alert,psk_identity,reuse_sessions}",
 			"management.http_log_dir"),
-		row(ignore("the API keeps no sessions, and checks the login of every request"), "management.login_session_timeout"),
 		row(ignoreAbsent,
 			"channel_max_per_node", "cluster_{queue,exchange}_limit", "session_max_per_connection", "link_max_per_session",
 			"{cluster,node}_tags.*", "queue_{master,leader}_locator", "runtime_parameters.limits.*",

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -54,6 +55,7 @@ func listenerKeys() []keyGroup {
 		row(ipOrPort(func(s *listenerSettings) *endpoint { return &s.oldHTTP }), "management.listener.{ip,port}"),
 		row(setting(setOldHTTPIsTLS), keyOldHTTPIsTLS),
 		row(field(parsePathPrefix, func(c *Config) *string { return &c.HTTPPathPrefix }), "management.path_prefix"),
+		row(field(parseSessionTimeout, func(c *Config) *time.Duration { return &c.HTTPSessionTimeout }), "management.login_session_timeout"),
 		row(header("Content-Security-Policy"), "management.csp.policy"),
 		row(header("Strict-Transport-Security"), "management.hsts.policy"),
 		row(header("X-Content-Type-Options"), "management.headers.content_type_options"),
@@ -121,6 +123,12 @@ func parsePathPrefix(value string) (string, error) {
 		return "", errors.New("give a path of letters, digits and - _ . ~ /, such as /rabbitmq")
 	}
 	return strings.TrimSuffix(path.Clean("/"+value), "/"), nil
+}
+
+func parseSessionTimeout(value string) (time.Duration, error) {
+	const yearMinutes = 365 * 24 * 60
+	minutes, err := parseInteger(value, 1, yearMinutes, "minutes")
+	return time.Duration(minutes) * time.Minute, err
 }
 
 func header(name string) handler {

@@ -33,6 +33,8 @@ var routes = []struct {
 	{anyone, `
 		GET /version
 		GET /openapi.json *
+		POST /session *
+		DELETE /session *
 		GET /health/checks/is-in-service
 		GET /health/checks/ready-to-serve-clients`},
 	{managers, `
@@ -93,6 +95,12 @@ var routes = []struct {
 		GET /queues/{vhost}/{queue}/groups
 		PUT /queues/{vhost}/{queue}/groups/{group} *
 		DELETE /queues/{vhost}/{queue}/groups/{group} *
+		GET /queues/{vhost}/{queue}/settings *
+		GET /attention *
+		GET /streams *
+		GET /streams/{vhost} *
+		GET /topology/{vhost} *
+		GET /topology/{vhost}/queues *
 		GET /bindings
 		GET /bindings/{vhost}
 		GET /bindings/{vhost}/e/{exchange}/q/{queue}
