@@ -23,7 +23,13 @@ func (l *Log) WriteCheckpoint(index Index, write func(emit func(data []byte) err
 	l.mu.Lock()
 	d.header.next = l.lastID + 1
 	l.mu.Unlock()
-	return d.finish()
+	if err := d.finish(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.holds.checkpoint = index
+	return nil
 }
 
 // ReadCheckpoint calls read for each record of the checkpoint, with data that is

@@ -88,22 +88,14 @@ func (l *Log) commitToActiveFile(b *Batch) error {
 // with the new one's ID. A sealed file thus proves that it had a successor, and a
 // crash in between leaves a seal that Open can redo from the new file's header.
 func (l *Log) commitToNewFile(b *Batch) error {
-	id, err := l.newID()
-	if err != nil {
-		return err
-	}
 	old := l.active
-	h := header{kind: kindLog, id: id, salt: newSalt(), first: b.first, synced: headerBytes}
+	var previous header
 	if old != nil {
-		h.previous, h.previousBytes = old.header.id, uint32(old.header.synced)
+		previous = old.header
 	}
-	file, path, err := l.blankFile(id)
+	a, err := l.startFile(b, previous.id, uint32(previous.synced))
 	if err != nil {
 		return err
-	}
-	a := &activeFile{file: file, header: h}
-	if err := l.start(a, path, b); err != nil {
-		return errors.Join(err, file.Close())
 	}
 	l.active = a
 	if old == nil {
@@ -117,12 +109,30 @@ func (l *Log) commitToNewFile(b *Batch) error {
 	if fileBytes := int64(l.options.FileBytes); old.header.synced >= fileBytes {
 		slackBytes = fileBytes / 4
 	}
-	old.header.next = id
+	old.header.next = a.header.id
 	if err := errors.Join(old.settle(slackBytes), old.file.Close()); err != nil {
 		return err
 	}
 	l.publish(old.header, a.header)
 	return nil
+}
+
+// startFile makes a durable log file that holds one batch.
+func (l *Log) startFile(b *Batch, previous FileID, previousBytes uint32) (*activeFile, error) {
+	id, err := l.newID()
+	if err != nil {
+		return nil, err
+	}
+	file, path, err := l.blankFile(id)
+	if err != nil {
+		return nil, err
+	}
+	h := header{kind: kindLog, id: id, salt: newSalt(), first: b.first, synced: headerBytes, previous: previous, previousBytes: previousBytes}
+	a := &activeFile{file: file, header: h}
+	if err := l.start(a, path, b); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return a, nil
 }
 
 // blankFile opens a spare or else a new file, and returns its provisional path.

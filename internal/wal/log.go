@@ -29,7 +29,8 @@ type Log struct {
 	dir     string
 	options Options
 
-	rotate atomic.Bool // the next batch starts a file
+	rotate atomic.Bool   // the next batch starts a file
+	oldest atomic.Uint64 // an Index; changed under mu
 
 	active   *activeFile // the writer's; nil until the first record
 	lastTerm Term        // the writer's
@@ -37,6 +38,7 @@ type Log struct {
 	mu      sync.Mutex        // guards all below
 	files   map[FileID]header // finished packs and log files, as far as they are committed
 	spares  []FileID
+	holds   holds
 	lastID  FileID
 	readers readerCache
 	failure error // the first failure that leaves the state of the disk in doubt
@@ -56,6 +58,9 @@ type FileInfo struct {
 // never held a record has no log file.
 func (l *Log) Files() []FileInfo {
 	headers := l.headers()
+	l.mu.Lock()
+	headers = slices.DeleteFunc(headers, func(h header) bool { return l.holds.doomed[h.id] })
+	l.mu.Unlock()
 	infos := make([]FileInfo, len(headers))
 	for i, h := range headers {
 		infos[i] = FileInfo{ID: h.id, Bytes: h.synced, Pack: h.kind == kindPack, Active: h.active()}

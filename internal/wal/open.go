@@ -12,7 +12,7 @@ import (
 // torn tail and makes all that remains durable. It reads the active log file, and
 // only the headers of the others. The caller keeps other processes out of dir.
 func Open(fs vfs.FS, dir string, o Options) (*Log, error) {
-	l := &Log{fs: fs, dir: dir, files: map[FileID]header{}}
+	l := &Log{fs: fs, dir: dir, files: map[FileID]header{}, holds: holds{doomed: map[FileID]bool{}}}
 	var err error
 	if l.options, err = o.withDefaults(); err == nil {
 		err = l.open()
@@ -20,6 +20,7 @@ func Open(fs vfs.FS, dir string, o Options) (*Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open log %s: %w", dir, err)
 	}
+	l.findOldest()
 	return l, nil
 }
 
@@ -57,6 +58,9 @@ func (l *Log) open() error {
 	if err := l.redoSeal(newest); err != nil {
 		return err
 	}
+	if err := l.dropVoid(newest); err != nil {
+		return err
+	}
 	for _, h := range l.files {
 		if h.active() && h.id != newest.id {
 			return damaged(l.path(h.id, suffixLog), 0, "the file is not sealed, yet later ones exist")
@@ -74,7 +78,7 @@ func (l *Log) admit(name string) error {
 		return l.fs.Remove(path)
 	case checkpointName:
 		h, err := l.loadHeader(kindCheckpoint, 0)
-		l.lastID = max(l.lastID, max(h.next, 1)-1)
+		l.lastID, l.holds.checkpoint = max(l.lastID, max(h.next, 1)-1), h.last
 		return err
 	}
 
@@ -118,12 +122,14 @@ func (l *Log) loadHeader(kind fileKind, id FileID) (h header, err error) {
 // redoSeal seals the file before the active one. It does so even if that file
 // looks sealed, because the seal may be in the page cache alone.
 func (l *Log) redoSeal(active header) error {
+	l.mu.Lock()
 	h, ok := l.files[active.previous]
+	l.mu.Unlock()
 	if !ok || h.kind != kindLog {
 		return nil
 	}
 	h.next, h.last, h.synced = active.id, active.first-1, int64(active.previousBytes)
-	l.files[h.id] = h
+	l.publish(h)
 	return l.withFile(l.path(h.id, suffixLog), func(file vfs.File) error {
 		if err := writeHeader(file, h); err != nil {
 			return err

@@ -10,7 +10,7 @@ func (l *Log) Remove(id FileID) error {
 		return err
 	}
 	h, recycle, err := l.withdraw(id)
-	if err != nil {
+	if err != nil || h.id == 0 {
 		return err
 	}
 	if path := l.pathOf(h.kind, id); recycle {
@@ -35,6 +35,7 @@ func (l *Log) Remove(id FileID) error {
 }
 
 // withdraw hides a file from readers and says whether it should become a spare.
+// It returns no header if the file is held.
 func (l *Log) withdraw(id FileID) (h header, recycle bool, err error) {
 	l.mu.Lock()
 	if h, err = l.fileLocked(id); err == nil && h.active() {
@@ -44,7 +45,15 @@ func (l *Log) withdraw(id FileID) (h header, recycle bool, err error) {
 		l.mu.Unlock()
 		return h, false, err
 	}
+	if l.holds.keep(h) {
+		l.holds.doomed[id] = true
+		l.mu.Unlock()
+		return header{}, false, nil
+	}
 	delete(l.files, id)
+	if delete(l.holds.doomed, id); h.kind == kindLog {
+		l.oldest.Store(max(l.oldest.Load(), uint64(h.last+1)))
+	}
 	unused := l.readers.drop(id)
 	// A file that one huge batch blew up would waste its room in every later use.
 	oversized := h.synced > 2*int64(max(l.options.FileBytes, smallBatchBytes))

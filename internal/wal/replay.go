@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/kancilmq/kancil/internal/vfs"
@@ -49,11 +50,59 @@ func (l *Log) replayFile(h header, after Index, apply func(Record) error) error 
 			if f.index <= after {
 				return nil
 			}
-			return apply(Record{f.index, f.term, Position{h.id, uint32(offset), uint32(len(f.data))}, f.data})
+			return apply(Record{Index: f.index, Term: f.term, Position: Position{h.id, uint32(offset), uint32(len(f.data))}, Data: f.data})
 		})
 		if err == nil && s.index != h.last+1 {
 			return damaged(path, s.offset, fmt.Sprintf("the records end at %d instead of %d", s.index-1, h.last))
 		}
 		return err
 	})
+}
+
+// holding returns the log file that has a record.
+func (l *Log) holding(index Index) (found header, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, h := range l.files {
+		if h.kind == kindLog && h.first <= index && index <= h.last && h.id > found.id {
+			found = h
+		}
+	}
+	return found, found.id != 0
+}
+
+// Span returns the first and the last record of the file that has a record.
+func (l *Log) Span(index Index) (first, last Index, ok bool) {
+	h, ok := l.holding(index)
+	return h.first, h.last, ok
+}
+
+var errEnough = errors.New("the range is complete")
+
+// Range calls visit for the records from one index through another, as Replay
+// does. Any goroutine may call it, for records that will not be replaced. If some
+// have been removed, the error wraps ErrRemoved.
+func (l *Log) Range(from, through Index, visit func(Record) error) error {
+	for from <= through {
+		h, found := l.holding(from)
+		if !found {
+			return fmt.Errorf("log %s: record %d: %w", l.dir, from, ErrRemoved)
+		}
+		var refusal error
+		err := l.replayFile(h, from-1, func(r Record) error {
+			if refusal = visit(r); refusal == nil && r.Index < through {
+				return nil
+			}
+			return errEnough
+		})
+		switch _, present := l.holding(from); {
+		case refusal != nil:
+			return refusal
+		case err == nil || errors.Is(err, errEnough):
+			from = h.last + 1
+		case present: // or else it was removed meanwhile, which the next turn reports
+			return err
+		}
+	}
+	return nil
 }

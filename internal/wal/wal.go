@@ -50,6 +50,9 @@ type Record struct {
 	Term     Term
 	Position Position
 	Data     []byte
+	// Begins says that another writer goes on from here, though the term may not change.
+	// Only a replicated journal sets it.
+	Begins bool
 }
 
 const (
