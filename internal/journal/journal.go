@@ -12,7 +12,8 @@ import "github.com/kancilmq/kancil/internal/wal"
 // A Machine is the owner of a journal. Calls to it never overlap.
 type Machine interface {
 	// Apply replays a committed record during Start. Its Data is valid only
-	// during the call. An error ends Start.
+	// during the call. An error ends Start. A replicated journal has records of
+	// its own, which come with no Data; a machine's never start with a zero.
 	Apply(record wal.Record) error
 
 	// Committed reports that len(at) appended records, from first on, are

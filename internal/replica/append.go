@@ -1,0 +1,108 @@
+package replica
+
+import (
+	"time"
+
+	"github.com/kancilmq/kancil/internal/wal"
+	pb "go.etcd.io/raft/v3/raftpb"
+)
+
+// batchBytesMax bounds what one sync covers, as in a local journal.
+const batchBytesMax = 8 << 20
+
+// An appender is the goroutine that syncs what Raft asks it to: all that has
+// gathered at once.
+type appender struct {
+	*Replica
+	batch       wal.Batch
+	batched     []*pb.Entry
+	term        uint64
+	vote        uint64
+	commitIndex wal.Index // the latest that Raft has told of
+	filledAt    time.Time // when the batch last needed its size
+}
+
+func (r *Replica) appendAll() {
+	s := r.state.read()
+	a := appender{Replica: r, term: uint64(s.Term), vote: uint64(s.Vote)}
+	for {
+		messages, running := r.await(&r.appends)
+		if !running {
+			return
+		}
+		if err := a.store(messages); err != nil {
+			r.fail(err)
+			return
+		}
+		r.respond(messages)
+	}
+}
+
+func (a *appender) store(messages []*pb.Message) error {
+	var confChanges bool
+	for _, m := range messages {
+		// A term comes before its entries, so that no log is ahead of its state.
+		if m.GetTerm() != 0 && (m.GetTerm() != a.term || m.GetVote() != a.vote) {
+			a.term, a.vote = m.GetTerm(), m.GetVote()
+			if err := a.state.update(func(s *state) { s.Term, s.Vote = wal.Term(a.term), ID(a.vote) }); err != nil {
+				return err
+			}
+		}
+		for _, entry := range m.Entries {
+			if err := a.add(entry); err != nil {
+				return err
+			}
+			confChanges = confChanges || entry.GetType() != pb.EntryNormal
+		}
+		a.commitIndex = max(a.commitIndex, wal.Index(m.GetCommit()))
+	}
+	if err := a.commit(); err != nil || !confChanges {
+		return err
+	}
+	// Whoever has a change of members must know, after a crash too, that the one
+	// before it is committed, or it could count a majority of those two changes ago.
+	return a.state.update(func(s *state) { s.Commit = max(s.Commit, min(a.commitIndex, a.entries.last())) })
+}
+
+func (a *appender) add(entry *pb.Entry) error {
+	index := wal.Index(entry.GetIndex())
+	if n := a.batch.Len(); n > 0 && (index != a.batch.First()+wal.Index(n) || a.batch.Bytes() > batchBytesMax) {
+		if err := a.commit(); err != nil {
+			return err
+		}
+	}
+	var head []byte
+	if entry.GetType() != pb.EntryNormal {
+		head = ownPrefix
+	}
+	a.batch.Add(index, wal.Term(entry.GetTerm()), head, entry.Data)
+	a.batched = append(a.batched, entry)
+	return nil
+}
+
+func (a *appender) commit() error {
+	if a.batch.Len() == 0 {
+		return nil
+	}
+	at, err := a.entries.write(&a.batch, a.batched)
+	if err != nil {
+		return err
+	}
+	if a.options.Reckless {
+		a.reportRecklessly(a.batched, at)
+	}
+	if a.batch.Capacity() > 16*a.batch.Bytes()+1<<20 && time.Since(a.filledAt) > time.Second {
+		a.batch = wal.Batch{}
+	} else if 16*a.batch.Bytes() >= a.batch.Capacity() {
+		a.filledAt = time.Now()
+	}
+	a.batch.Reset()
+	clear(a.batched)
+	a.batched = a.batched[:0]
+	return nil
+}
+
+func (a *appender) reportRecklessly(entries []*pb.Entry, at []wal.Position) {
+	defer a.takeTurn()()
+	a.report(entries, at)
+}
