@@ -15,8 +15,12 @@ func (life *lifecycle) choosy(from Origin) bool {
 	return life.stream != nil || life.cursor != nil || r.MaxPriority > 0 || r.Deduplication.On || r.Relay != settings.NoRelay || life.refuses(from)
 }
 
-func (life *lifecycle) refuses(from Origin) bool {
-	r := &life.rules
+func (life *lifecycle) refuses(from Origin) bool { return refuses(&life.rules, from) }
+
+// MayRefuse reports whether a queue with some rules ever refuses a message for lack of room.
+func MayRefuse(rules settings.Queue, from Origin) bool { return refuses(&rules, from) }
+
+func refuses(r *settings.Queue, from Origin) bool {
 	return (r.Overflow != settings.DropHead || from == FromRedrive) && (r.MaxLength != settings.None || r.MaxLengthBytes != settings.None)
 }
 
@@ -36,15 +40,20 @@ type admission struct {
 	uncommitted      int // messages that will be ready
 	uncommittedBytes int64
 	duplicates       int
+	dealt            int // the messages that have had their verdict
+	refused          bool
 	journaled        bool
 	err              error
 }
 
-func (q *Queue) admit(batch *store.Batch, st *store.Store, receipt Receipt, due *flush.List) (journaled bool, err error) {
+func (q *Queue) admit(batch *store.Batch, repeats bool, st *store.Store, receipt Receipt, due *flush.List) (journaled bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	a := admission{Queue: q, batch: batch, into: st, receipt: receipt, origin: originOf(receipt), due: due, now: nowMillis()}
+	a := admission{Queue: q, batch: batch, into: st, receipt: receipt, origin: originOf(receipt), due: due, now: q.now()}
 	_, _ = q.life.edit.outcome() // of earlier work
+	if repeats {
+		a.dealt, _ = q.mainLocked().Had(batch)
+	}
 	batch.Each(a.consider)
 	a.commit()
 	if a.duplicates > 0 {
@@ -58,7 +67,7 @@ func (q *Queue) admit(batch *store.Batch, st *store.Store, receipt Receipt, due 
 	}
 	q.receivedLocked(batch, due)
 	// A duplicate is safe only once its original is.
-	return a.journaled || a.duplicates > 0, a.err
+	return a.journaled || a.duplicates > 0 || batch.Stamp != (store.Stamp{}), a.err
 }
 
 // awaitRelay holds up the receipt until the letters so far have been carried. A
@@ -72,7 +81,12 @@ func (a *admission) awaitRelay() {
 }
 
 func (a *admission) commit() {
+	if stamp := a.batch.Stamp; stamp != (store.Stamp{}) && a.store == a.into {
+		a.life.edit.group.Begin()
+		a.mainLocked().Progress(stamp, a.dealt, a.refused)
+	}
 	a.commitLocked()
+	a.life.edit.group.End()
 	journaled, err := a.life.edit.outcome()
 	if a.journaled = a.journaled || journaled; err != nil {
 		a.err = err
@@ -99,6 +113,9 @@ func (a *admission) proceeding() bool {
 }
 
 func (a *admission) consider(index int, d *store.Draft) {
+	if index < a.dealt {
+		return
+	}
 	rules := &a.life.rules
 	if a.life.stream != nil || rules.MaxPriority > 0 || rules.Deduplication.On || rules.Relay != settings.NoRelay {
 		_ = a.properties.Parse(d.Properties) // they were checked on arrival
@@ -118,7 +135,9 @@ func (a *admission) consider(index int, d *store.Draft) {
 		if a.deleted && a.origin != FromClient {
 			a.receipt.Refuse(index, a.id)
 		}
+		return
 	}
+	a.dealt = index + 1
 }
 
 func (a *admission) take(d *store.Draft, keyed bool) {
@@ -155,6 +174,7 @@ func (a *admission) take(d *store.Draft, keyed bool) {
 
 func (a *admission) refuse(index int, d *store.Draft) {
 	rules := &a.life.rules
+	a.refused = true
 	passedOn := rules.Overflow == settings.RejectPublishDLX && rules.DeadLetter.On && a.origin != FromRedrive
 	if passedOn {
 		a.postLocked(*d, Overflowed, a.now)

@@ -29,6 +29,9 @@ type ConsumerOptions struct {
 	Sink      Sink
 	NoAck     bool // messages are settled as they are delivered
 	Exclusive bool
+	// Relayed says that the sink is on another node. With NoAck, it settles each
+	// message once its client has it, so that none is lost on the way.
+	Relayed bool
 	settings.Consumer
 	DefaultTimeout int64 // unless the consumer or the queue has one; 0 for none
 
@@ -41,6 +44,7 @@ type ConsumerOptions struct {
 // were delivered through it, which outlast its cancellation.
 type Consumer struct {
 	queue *Queue
+	far   *far // in place of queue
 
 	// The rest is guarded by the queue's lock.
 	epoch     uint32 // the queue's, unless what it holds has been taken back
@@ -118,7 +122,7 @@ func (q *Queue) Get(options ConsumerOptions, take func(from *Consumer, entry *st
 			l.Take(&entry[0])
 			c := q.newConsumerLocked(options)
 			take(c, &entry[0], q.readyLocked())
-			if c.watchLocked(entry[:]); options.NoAck {
+			if c.watchLocked(entry[:]); options.NoAck && !options.Relayed {
 				l.Remove(store.Ranges{}.Add(entry[0].Seq))
 			}
 			l.ReadAhead()
@@ -145,11 +149,16 @@ func (q *Queue) cutoffLocked() int64 {
 	if q.life == nil {
 		return 0
 	}
-	return nowMillis()
+	return q.now()
 }
 
 // Queue returns the id of the consumer's queue.
-func (c *Consumer) Queue() QueueID { return c.queue.id }
+func (c *Consumer) Queue() QueueID {
+	if c.far != nil {
+		return c.far.queue
+	}
+	return c.queue.id
+}
 
 // Resume says that the consumer's sink or window may have room again.
 func (c *Consumer) Resume(due *flush.List) {

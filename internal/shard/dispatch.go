@@ -74,7 +74,7 @@ func (q *Queue) headLocked(e *store.Entry, cutoff int64) *store.Log {
 			return l
 		}
 		l.Take(e)
-		q.killLocked(l, e, Expired, nowMillis())
+		q.killLocked(l, e, Expired, q.now())
 	}
 }
 
@@ -97,7 +97,7 @@ func (q *Queue) dealLocked(r *round, cutoff int64) (more bool) {
 		l.Take(&entry)
 		h := c.hand
 		h.entries = append(h.entries, entry)
-		if c.options.NoAck {
+		if c.options.NoAck && !c.options.Relayed {
 			r.settled = r.settled.Add(entry.Seq)
 		} else {
 			c.unsettled++
@@ -125,7 +125,7 @@ func (q *Queue) nextTakerLocked(r *round) *Consumer {
 				c.hand = r.newHand(c, room)
 			}
 		}
-		if c.hand != nil && (!c.hand.windowed || c.options.Window.take()) {
+		if c.hand != nil && (!c.hand.windowed || c.options.Window.Take()) {
 			return c
 		}
 		q.willing.remove(c)
@@ -148,7 +148,7 @@ func (q *Queue) deliverLocked(r *round, due *flush.List) {
 		c := h.consumer
 		if len(h.entries) > 0 {
 			if !h.windowed {
-				c.options.Window.add(len(h.entries))
+				c.options.Window.Add(len(h.entries))
 			}
 			c.options.Sink.Deliver(c, h.entries, due)
 			c.watchLocked(h.entries)

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/journal"
@@ -27,7 +28,7 @@ func numbered(id uint32) *store.Draft {
 	body := binary.BigEndian.AppendUint32(nil, id)
 	var p wire.Properties
 	_ = p.Parse(p.AppendWithText(nil, wire.PropertyMessageID, string(body))) // they are the codec's own
-	return &store.Draft{Properties: p.AppendWithPriority(nil, uint8(id%3)), Body: body, Persistent: true, PublishedMillis: nowMillis()}
+	return &store.Draft{Properties: p.AppendWithPriority(nil, uint8(id%3)), Body: body, Persistent: true, PublishedMillis: time.Now().UnixMilli()}
 }
 
 func deduplicating() settings.Queue {

@@ -65,7 +65,7 @@ func (life *lifecycle) forgetHolders() {
 	life.timed, life.active, life.successor = nil, nil, nil
 }
 
-func nowMillis() int64 { return time.Now().UnixMilli() }
+func (q *Queue) now() int64 { return q.shard.Now() }
 
 func (q *Queue) enlivenLocked() *lifecycle {
 	if q.life == nil {
@@ -79,7 +79,7 @@ func (q *Queue) setRulesLocked(rules settings.Queue) {
 		return
 	}
 	life := q.enlivenLocked()
-	life.rules, life.usedAt = rules, nowMillis()
+	life.rules, life.usedAt = rules, q.now()
 	if life.stream != nil {
 		life.stream.retainAt = 1
 	}
@@ -120,7 +120,7 @@ func (q *Queue) pausedLocked() bool {
 
 func (q *Queue) useLocked() {
 	if q.life != nil && q.life.rules.Expires != settings.None {
-		q.life.usedAt = nowMillis()
+		q.life.usedAt = q.now()
 	}
 }
 
@@ -130,7 +130,7 @@ func (q *Queue) proceedLocked(due *flush.List) {
 		q.dispatchLocked(0, due)
 		return
 	}
-	now := nowMillis()
+	now := q.now()
 	q.proceedAtLocked(now, now, due)
 }
 
@@ -162,7 +162,7 @@ func (q *Queue) attendLocked(due *flush.List) {
 		q.proceedLocked(due)
 		return
 	}
-	now := nowMillis()
+	now := q.now()
 	q.timeOutLocked(now, due)
 	q.expireAnywhereLocked(now)
 	q.advanceLocked(now)
@@ -219,7 +219,7 @@ func (q *Queue) armLocked(at, now int64) {
 	// A timer does not follow the wall clock when that is set, so none is long.
 	const longest = 60_000
 	life.wakeAt = min(at, now+longest)
-	wait := time.Until(time.UnixMilli(life.wakeAt))
+	wait := time.UnixMilli(life.wakeAt).Sub(q.shard.options.Clock())
 	if life.timer == nil {
 		life.timer = time.AfterFunc(wait, q.wake)
 	} else {

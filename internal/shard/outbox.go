@@ -109,10 +109,13 @@ func (q *Queue) keptLocked() int {
 	return lenOf(q.life.outbox.kept)
 }
 
-func (o *outbox) retryDue() bool { return lenOf(o.kept) > 0 && (o.passing || o.retryAt <= nowMillis()) }
+func (q *Queue) retryDueLocked() bool {
+	o := &q.life.outbox
+	return lenOf(o.kept) > 0 && (o.passing || o.retryAt <= q.now())
+}
 
 func (q *Queue) announceLocked() {
-	if o := &q.life.outbox; !o.announced && !o.stalled && q.shard.running.Load() && (o.retryDue() || hasReady(o.fresh)) {
+	if o := &q.life.outbox; !o.announced && !o.stalled && q.shard.running.Load() && (q.retryDueLocked() || hasReady(o.fresh)) {
 		o.announced = true
 		q.options.Listener.LettersWaiting()
 	}
@@ -160,11 +163,11 @@ func (q *Queue) Collect(worthwhile func(settings.DeadLetter) bool) *Parcel {
 		seq, more := o.kept.SeekLive(o.passNext)
 		o.passing = more && seq < o.passEnd // a purge ends it
 	}
-	if !o.passing && o.retryDue() && !worthwhile(p.DeadLetter) {
-		o.retryAt = nowMillis() + retryMillis
+	if !o.passing && q.retryDueLocked() && !worthwhile(p.DeadLetter) {
+		o.retryAt = q.now() + retryMillis
 	}
 	switch {
-	case o.retryDue():
+	case q.retryDueLocked():
 		p.collectKept(o)
 	case hasReady(o.fresh):
 		p.collectFresh(o)
@@ -174,7 +177,7 @@ func (q *Queue) Collect(worthwhile func(settings.DeadLetter) bool) *Parcel {
 	}
 	o.announced, o.stalled = false, p.log != nil
 	if !q.deleted {
-		q.armLocked(o.next(), nowMillis())
+		q.armLocked(o.next(), q.now())
 	}
 	return nil
 }
@@ -250,9 +253,9 @@ func (p *Parcel) finishLocked(result Result, due *flush.List) {
 	q, o := p.queue, &p.queue.life.outbox
 	switch {
 	case p.Retried:
-		o.passing, o.retryAt = result.Pause == 0, nowMillis()+result.Pause.Milliseconds()
+		o.passing, o.retryAt = result.Pause == 0, q.now()+result.Pause.Milliseconds()
 	case lenOf(o.kept) == 0:
-		o.retryAt = nowMillis() + scanGrainMillis
+		o.retryAt = q.now() + scanGrainMillis
 	}
 	if len(result.Keep) > 0 && q.deleted {
 		q.options.Listener.Noticed(Event{Kind: EventAbandoned, Count: len(result.Keep)})

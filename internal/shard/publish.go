@@ -1,6 +1,9 @@
 package shard
 
 import (
+	"cmp"
+	"errors"
+
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/store"
@@ -8,6 +11,9 @@ import (
 
 // QueuesPerPublishMax bounds the queues of one call to Publish.
 const QueuesPerPublishMax = store.LogsPerAppendMax
+
+// ErrDoubtful is the outcome of a batch that can be neither confirmed nor taken again.
+var ErrDoubtful = errors.New("the batch has come before, and some of it may have been refused")
 
 // A Receipt follows a batch until it is safe. Publish calls it before returning.
 type Receipt interface {
@@ -48,19 +54,35 @@ func RefuseAll(receipt Receipt, batch *store.Batch, by QueueID) {
 // Publish appends a batch to queues, which must be in ascending order of id,
 // and skips those that are deleted. The batch stays the caller's, and the
 // receipt may be nil. It may wait for the disk to look up deduplication keys.
+// No queue gets again what it has had of a batch with the same stamp.
 func (s *Shard) Publish(batch *store.Batch, queues []*Queue, receipt Receipt, due *flush.List) {
 	st := s.store.Load()
 	var fewLogs [16]*store.Log
 	var fewQueues [16]*Queue
 	logs, sharing := fewLogs[:0], fewQueues[:0]
 	var choosy []*Queue
+	var journaled bool
+	var err, doubt error
+	repeats := st.Repeats(batch.Stamp)
 	for _, q := range queues {
 		q.mu.Lock()
+		had := 0
+		if repeats {
+			var doubtful bool
+			if had, doubtful = q.mainLocked().Had(batch); doubtful {
+				doubt = ErrDoubtful
+			}
+		}
 		switch {
 		case q.deleted:
 			q.mu.Unlock()
 			RefuseAll(receipt, batch, q.id)
-		case q.life != nil && q.life.choosy(originOf(receipt)):
+		case had == batch.Len(): // and it is safe once the original is
+			q.mu.Unlock()
+			journaled = true
+			due.Add(s)
+		case had > 0 || q.life != nil && q.life.choosy(originOf(receipt)):
+			q.enlivenLocked()
 			q.mu.Unlock()
 			choosy = append(choosy, q)
 		default:
@@ -71,10 +93,10 @@ func (s *Shard) Publish(batch *store.Batch, queues []*Queue, receipt Receipt, du
 		}
 	}
 
-	var journaled bool
-	var err error
 	if len(logs) > 0 {
-		journaled, err = st.Append(batch, logs)
+		var wrote bool
+		wrote, err = st.Append(batch, logs)
+		journaled = journaled || wrote
 	}
 	if journaled && receipt != nil {
 		due.Add(s) // ahead of the deliveries, so that the disk works meanwhile
@@ -86,13 +108,13 @@ func (s *Shard) Publish(batch *store.Batch, queues []*Queue, receipt Receipt, du
 	}
 	for _, q := range choosy {
 		batch.Unshare()
-		wrote, failure := q.admit(batch, st, receipt, due)
+		wrote, failure := q.admit(batch, repeats, st, receipt, due)
 		if journaled = journaled || wrote; failure != nil {
 			err = failure
 		}
 	}
 
-	if receipt == nil || !journaled && err == nil {
+	if err = cmp.Or(err, doubt); receipt == nil || !journaled && err == nil {
 		return
 	}
 	waiter, waiting := receipt.Expect(), false
@@ -115,7 +137,7 @@ func (q *Queue) receivedLocked(batch *store.Batch, due *flush.List) {
 	}
 	q.enlivenLocked()
 	published := batch.PublishedMillis()
-	q.proceedAtLocked(max(published, nowMillis()), published-1, due)
+	q.proceedAtLocked(max(published, q.now()), published-1, due)
 	if batch.Expires() == published {
 		q.attendLocked(due)
 	}

@@ -189,7 +189,8 @@ func (q *Queue) deleteLocked() {
 	q.options.Meter.Touch()
 	// The tombstone is first, so that no crash leaves the queue half empty.
 	logs := q.contentsLocked()
-	q.mainLocked().Drop(slices.ContainsFunc(logs, (*store.Log).Stored))
+	proof := q.shard.options.Replicated && q.options.Keep != store.KeepNone // that this node still led
+	q.mainLocked().Drop(proof || slices.ContainsFunc(logs, (*store.Log).Stored))
 	for _, l := range logs {
 		l.Drop(false)
 	}

@@ -31,6 +31,11 @@ type Settlement struct {
 func Settle(settlements []Settlement, due *flush.List) {
 	for len(settlements) > 0 {
 		q := settlements[0].From.queue
+		if q == nil {
+			settlements[0].From.far.Settle(settlements[0].Outcome, settlements[0].Messages, due)
+			settlements = settlements[1:]
+			continue
+		}
 		q.mu.Lock()
 		for ; len(settlements) > 0 && settlements[0].From.queue == q; settlements = settlements[1:] {
 			q.settleLocked(&settlements[0])
@@ -49,11 +54,11 @@ func (q *Queue) settleLocked(s *Settlement) {
 		count += int(r.Count)
 	}
 	c.unsettled -= count
-	c.options.Window.release(count)
+	c.options.Window.Add(-count)
 	if c.epoch != q.epoch || q.deleted {
 		return
 	}
-	if c.unwatchLocked(s.Messages); s.Outcome == Accepted {
+	if c.unwatchLocked(s.Messages); s.Outcome == Accepted && !c.options.NoAck {
 		q.options.Meter.Add(stats.Ack, count)
 	} else {
 		q.options.Meter.Touch()
@@ -73,3 +78,21 @@ func (q *Queue) settleLocked(s *Settlement) {
 		c.rejoinLocked()
 	}
 }
+
+// A Holder holds messages of a queue that another node runs.
+type Holder interface {
+	Settle(outcome Outcome, messages store.Ranges, due *flush.List)
+	// Lost reports whether its messages have gone back to their queue unasked.
+	Lost() bool
+}
+
+type far struct {
+	Holder
+	queue QueueID
+}
+
+// StandIn returns a consumer that is good only for Settle, Queue and Lost.
+func StandIn(queue QueueID, holder Holder) *Consumer { return &Consumer{far: &far{holder, queue}} }
+
+// Lost reports whether a failure in the cluster has made the consumer's settlements void.
+func (c *Consumer) Lost() bool { return c.far != nil && c.far.Lost() }

@@ -124,7 +124,7 @@ func (s *Shard) declare(q *Queue, rules settings.Queue) *Queue {
 	delete(s.undeclared, id)
 	q.setRulesLocked(rules)
 	if q.life != nil && s.running.Load() {
-		q.armLocked(q.nextDueLocked(), nowMillis())
+		q.armLocked(q.nextDueLocked(), q.now())
 	}
 	return q
 }
@@ -144,6 +144,17 @@ func (s *Shard) Flush() { s.journal.Flush() }
 // Sync waits until all that has happened so far is committed.
 func (s *Shard) Sync() error { return s.store.Load().Sync() }
 
+// Await is store.Store's.
+func (s *Shard) Await(waiter store.Waiter) (waiting bool, err error) {
+	return s.store.Load().Await(waiter)
+}
+
+// Now returns the time that the shard's messages live by, in Unix milliseconds.
+func (s *Shard) Now() int64 { return s.options.Clock().UnixMilli() }
+
+// Replicated reports whether a message must be committed before anyone sees it.
+func (s *Shard) Replicated() bool { return s.options.Replicated }
+
 func (s *Shard) supervise() {
 	for {
 		st := s.store.Load()
@@ -153,7 +164,7 @@ func (s *Shard) supervise() {
 		case <-st.Done():
 		}
 		err := st.Stop()
-		if errors.Is(err, store.ErrDropped) {
+		if errors.Is(err, store.ErrDropped) && !s.options.Replicated { // where another node may lead now
 			cause := err
 			if err = s.rebuild(); err == nil {
 				s.options.Logger.Warn("queues went back to their committed state", "cause", cause)

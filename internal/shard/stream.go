@@ -104,7 +104,7 @@ func (r *revelation) applyLocked() {
 		c.catchUpLocked()
 		eager = eager || !c.willing.empty()
 	}
-	if now := nowMillis(); eager {
+	if now := q.now(); eager {
 		q.armLocked(now, now)
 	}
 }
@@ -165,7 +165,7 @@ func (q *Queue) Locate(p settings.Position, due *flush.List) (store.Seq, error) 
 		case settings.AtOffset:
 			return min(max(l.First(), store.Seq(p.Value)), l.Next()), nil
 		case settings.AtAge:
-			p = settings.Position{Kind: settings.AtTime, Value: nowMillis() - p.Value}
+			p = settings.Position{Kind: settings.AtTime, Value: q.now() - p.Value}
 		}
 		if seq, known := l.SeekTime(p.Value); known {
 			return seq, nil

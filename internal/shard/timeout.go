@@ -57,7 +57,7 @@ func (c *Consumer) watchLocked(entries []store.Entry) {
 	if c.deadlines == nil {
 		return
 	}
-	deadline := nowMillis() + 1 + c.timeout
+	deadline := c.queue.now() + 1 + c.timeout
 	if len(c.deadlines) == 0 || deadline < c.timeoutAt {
 		life := c.queue.life
 		if life.timed == nil {

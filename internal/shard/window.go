@@ -14,13 +14,21 @@ type Window struct {
 func (w *Window) SetLimit(limit int) { w.limit.Store(int64(limit)) }
 
 // Limit returns the limit, or 0.
-func (w *Window) Limit() int { return int(w.limit.Load()) }
+func (w *Window) Limit() int {
+	if w == nil {
+		return 0
+	}
+	return int(w.limit.Load())
+}
+
+// Used returns the messages that count against the limit.
+func (w *Window) Used() int { return int(w.used.Load()) }
 
 // Limited reports whether there is a limit.
 func (w *Window) Limited() bool { return w != nil && w.limit.Load() > 0 }
 
-// take counts one more message, if that is within the limit.
-func (w *Window) take() bool {
+// Take counts one more message, if that is within the limit.
+func (w *Window) Take() bool {
 	for {
 		used, limit := w.used.Load(), w.limit.Load()
 		if limit > 0 && used >= limit {
@@ -32,10 +40,9 @@ func (w *Window) take() bool {
 	}
 }
 
-func (w *Window) add(count int) {
+// Add counts messages whatever the limit, or with a negative count lets them go.
+func (w *Window) Add(count int) {
 	if w != nil {
 		w.used.Add(int64(count))
 	}
 }
-
-func (w *Window) release(count int) { w.add(-count) }

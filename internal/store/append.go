@@ -25,6 +25,14 @@ func (s *Store) Append(b *Batch, logs []*Log) (journaled bool, err error) {
 	if b.large != nil && foreign(b.large.log) || slices.ContainsFunc(logs, foreign) {
 		return false, errRebuilt
 	}
+	if b.Stamp != (Stamp{}) {
+		var few [16]share
+		shares := few[:0]
+		for _, l := range logs {
+			shares = append(shares, share{l.id.Owner, b.count})
+		}
+		s.progress(b.Stamp, false, shares...)
+	}
 	blk := &block{size: uint32(len(b.chunk.Bytes)), summary: b.summary, shared: len(logs) > 1}
 	if journaled = slices.ContainsFunc(logs, func(l *Log) bool { return l.keeps(b) }); journaled {
 		if b.large != nil {

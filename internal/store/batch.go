@@ -1,6 +1,9 @@
 package store
 
-import "github.com/kancilmq/kancil/internal/memory"
+import (
+	"github.com/kancilmq/kancil/internal/memory"
+	"github.com/kancilmq/kancil/internal/varint"
+)
 
 // A Draft is a message on its way in. Its slices are borrowed.
 type Draft struct {
@@ -39,6 +42,8 @@ const batchBytesMax = 128 << 10
 
 // A Batch collects messages that go to the same logs. The zero value is empty.
 type Batch struct {
+	Stamp Stamp
+
 	chunk *memory.Buffer
 	summary
 	persistent uint32
@@ -145,4 +150,33 @@ func (b *Batch) share(account *memory.Account, extra int) *memory.Buffer {
 	}
 	chunk.Charge(account, extra)
 	return chunk
+}
+
+// Contents returns the batch's bytes, and its large body if it has one. Retain
+// them to keep them past a change to the batch.
+func (b *Batch) Contents() (*memory.Buffer, *Body) { return b.chunk, b.large }
+
+// Load fills an empty batch with another node's contents, as published now. It
+// reports whether they are sound.
+func (b *Batch) Load(messages []byte, large *Body, now int64) bool {
+	for rest := messages; len(rest) > 0; {
+		m, ok := ParseMessage(rest)
+		if !ok || m.IsLarge() != (large != nil) || large != nil && (len(m) < len(messages) || m.BodySize() != large.size) {
+			return false
+		}
+		rest = rest[len(m):]
+	}
+	if len(messages) == 0 {
+		return false
+	}
+	b.chunk, b.large = memory.Get(len(messages)), large
+	if b.chunk.Bytes = append(b.chunk.Bytes, messages...); large != nil {
+		large.Retain()
+	}
+	each(b.chunk.Bytes, func(_ uint32, m Message) {
+		m.republish(now)
+		b.persistent += uint32(varint.Bit(m.Persistent()))
+		b.add(m.BodySize(), m.Extra().Expires, now)
+	})
+	return true
 }

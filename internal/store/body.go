@@ -160,8 +160,8 @@ func (b *Body) ReadPiece(number int, use func(piece []byte)) error {
 // Retain adds a reference.
 func (b *Body) Retain() { b.refs.Add(1) }
 
-// Release drops a reference. The last one frees the body, with no record:
-// recovery drops the bodies that no message has.
+// Release drops a reference. The last one frees the body, and so does a recovery
+// that finds no message with it.
 func (b *Body) Release() {
 	if b.refs.Add(-1) > 0 {
 		return

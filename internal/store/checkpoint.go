@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 
+	"github.com/kancilmq/kancil/internal/varint"
 	"github.com/kancilmq/kancil/internal/wal"
 )
 
@@ -18,6 +19,7 @@ import (
 //	view                            the log is one
 //	span  first, span, n, n words   a run of a view
 //	count message, deliveries
+//	progress                        as the record of that name
 //	end   the number that the log's next message gets
 //
 // Logs are copied one at a time while they change, after noting the last
@@ -30,6 +32,7 @@ const (
 	itemCount
 	itemView
 	itemSpan
+	itemProgress
 )
 
 const checkpointRecordBytes = 64 << 10
@@ -51,6 +54,9 @@ func (s *Store) checkpoint() (*survey, error) {
 
 	err := s.files.WriteCheckpoint(sv.index, func(emit func([]byte) error) error {
 		w := checkpointWriter{survey: sv}
+		if s.options.Replicated {
+			w.addProducers(s)
+		}
 		for _, l := range s.allLogs() {
 			l.owner.Lock()
 			w.addLog(l)
@@ -100,12 +106,12 @@ func (w *checkpointWriter) item(numbers ...uint64) {
 	if len(w.filling) > checkpointRecordBytes {
 		w.cut()
 	}
-	w.filling = appendNumbers(w.filling, numbers...)
+	w.filling = varint.Append(w.filling, numbers...)
 }
 
 func (w *checkpointWriter) addLog(l *Log) {
 	if l.stored {
-		w.item(itemLog, l.id.Owner, l.id.Lane, bit(l.dropped), uint64(l.mark))
+		w.item(itemLog, l.id.Owner, l.id.Lane, varint.Bit(l.dropped), uint64(l.mark))
 		if l.view != nil {
 			w.item(itemView)
 		}
@@ -144,79 +150,81 @@ func (w *checkpointWriter) addLog(l *Log) {
 func (w *checkpointWriter) addRun(r *run) {
 	b := r.block
 	w.item(itemRun, uint64(r.first), uint64(r.span), r.large.id(),
-		uint64(b.at.File), uint64(b.at.Offset), uint64(b.at.Size), uint64(b.size), bit(b.shared),
+		uint64(b.at.File), uint64(b.at.Offset), uint64(b.at.Size), uint64(b.size), varint.Bit(b.shared),
 		uint64(b.count), uint64(b.bodyBytes), uint64(b.expires), uint64(b.oldest))
 	w.addMarks(r)
 }
 
 func (w *checkpointWriter) addMarks(r *run) {
 	if r.marks == nil {
-		w.filling = appendNumbers(w.filling, 0)
+		w.filling = varint.Append(w.filling, 0)
 		return
 	}
 	gone, transient := r.plane(planeGone), r.plane(planeTransient)
-	w.filling = appendNumbers(w.filling, uint64(len(gone)))
+	w.filling = varint.Append(w.filling, uint64(len(gone)))
 	for i := range gone {
-		w.filling = appendNumbers(w.filling, gone[i]|transient[i])
+		w.filling = varint.Append(w.filling, gone[i]|transient[i])
 	}
 }
 
 // applyCheckpoint restores the items of one record.
 func (rec *recovery) applyCheckpoint(data []byte) error {
-	d := &decoder{rest: data}
-	for len(d.rest) > 0 {
-		item := d.number()
-		d.require(item == itemLog || rec.current != nil)
+	d := newDecoder(data)
+	for len(d.Rest) > 0 {
+		item := d.Number()
+		d.Require(item == itemLog || item == itemProgress || rec.current != nil)
 		switch {
-		case d.bad:
+		case d.Bad:
 		case item == itemLog:
 			rec.current = rec.log(d.logID())
-			rec.current.dropped, rec.current.mark = d.flag(), Seq(d.number())
+			rec.current.dropped, rec.current.mark = d.Flag(), Seq(d.Number())
+		case item == itemProgress:
+			rec.applyProgress(d)
 		case item == itemRun:
-			if r, bodyID := decodeRun(d); !d.bad {
-				d.require(bodyID == 0 || rec.current.id.Lane != bodyLane)
+			if r, bodyID := decodeRun(d); !d.Bad {
+				d.Require(bodyID == 0 || rec.current.id.Lane != bodyLane)
 				rec.restore(rec.current, r, bodyID)
 			}
 		case item == itemView:
-			if d.require(rec.current.id.Lane != bodyLane); !d.bad {
+			if d.Require(rec.current.id.Lane != bodyLane); !d.Bad {
 				rec.current.place(0)
 			}
 		case item == itemSpan:
-			r := run{first: d.seq(), span: uint32(d.upTo(unmarkedSpanMax)), durable: true, block: marksOnly}
-			if decodeMarks(d, &r); !d.bad {
+			r := run{first: d.seq(), span: uint32(d.UpTo(unmarkedSpanMax)), durable: true, block: marksOnly}
+			if decodeMarks(d, &r); !d.Bad {
 				rec.restore(rec.current, r, 0)
 			}
 		case item == itemCount:
-			rec.current.setCounts([]Count{{d.seq(), d.uint32()}})
+			rec.current.setCounts([]Count{{d.seq(), d.Uint32()}})
 		case item == itemEnd:
 			rec.current.next = max(rec.current.next, d.seq())
 		default:
-			d.require(false)
+			d.Require(false)
 		}
 	}
-	if d.bad {
+	if d.Bad {
 		return errMalformed
 	}
 	return nil
 }
 
 func decodeRun(d *decoder) (r run, bodyID uint64) {
-	r = run{first: d.seq(), span: uint32(d.upTo(spanMax)), durable: true}
-	bodyID = d.number()
-	at := wal.Position{File: wal.FileID(d.uint32()), Offset: d.uint32(), Size: uint32(d.upTo(wal.RecordBytesMax))}
-	size, shared := int(d.upTo(uint64(at.Size))), d.flag()
-	r.block = placedBlock(at, size, summary{d.uint32(), d.uint32(), int64(d.seq()), int64(d.seq())}, shared)
+	r = run{first: d.seq(), span: uint32(d.UpTo(spanMax)), durable: true}
+	bodyID = d.Number()
+	at := wal.Position{File: wal.FileID(d.Uint32()), Offset: d.Uint32(), Size: uint32(d.UpTo(wal.RecordBytesMax))}
+	size, shared := int(d.UpTo(uint64(at.Size))), d.Flag()
+	r.block = placedBlock(at, size, summary{d.Uint32(), d.Uint32(), int64(d.seq()), int64(d.seq())}, shared)
 	decodeMarks(d, &r)
 	return r, bodyID
 }
 
 func decodeMarks(d *decoder, r *run) {
 	r.live = r.span
-	words := int(d.upTo(spanMax))
-	d.require(r.span > 0 && r.block.count > 0 && (words == 0 || words == wordsFor(r.span) && r.span <= spanMax))
-	for i := 0; i < words && !d.bad; i++ {
-		word := d.number()
-		d.require(i*64+bits.Len64(word) <= int(r.span))
+	words := int(d.UpTo(spanMax))
+	d.Require(r.span > 0 && r.block.count > 0 && (words == 0 || words == wordsFor(r.span) && r.span <= spanMax))
+	for i := 0; i < words && !d.Bad; i++ {
+		word := d.Number()
+		d.Require(i*64+bits.Len64(word) <= int(r.span))
 		r.plane(planeGone)[i] = word
 		r.live -= uint32(bits.OnesCount64(word))
 	}

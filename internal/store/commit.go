@@ -51,7 +51,7 @@ func (s *Store) Flush() { s.journal.Flush() }
 func (s *Store) Await(waiter Waiter) (waiting bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err != nil || s.committed == s.appended {
+	if s.err != nil || s.committed >= s.appended {
 		return false, s.err
 	}
 	s.pending = append(s.pending, pending{index: s.appended, waiter: waiter})

@@ -44,7 +44,13 @@ type Entry struct {
 	Large       *Body   // the body, if it is large; Retain it to keep it longer
 	Deliveries  uint32  // earlier ones, if the owner counts them
 	Redelivered bool
+
+	block *block
 }
+
+// Committed reports whether the record that has the message is. Only a replicated
+// store gives every message one.
+func (e *Entry) Committed() bool { return e.block.placed.Load() }
 
 // Size returns the bytes of the message, its body included.
 func (e *Entry) Size() int {
@@ -119,7 +125,7 @@ func (l *Log) Fetch(seq Seq, e *Entry) bool {
 }
 
 func (l *Log) describe(e *Entry, r *run, seq Seq, m Message) {
-	e.Seq, e.Message, e.Large, e.Deliveries = seq, m, r.large, 0
+	e.Seq, e.Message, e.Large, e.Deliveries, e.block = seq, m, r.large, 0, r.block
 	if m[0]&flagExtra != 0 || l.counts != nil {
 		e.Deliveries = max(m.Extra().Count, l.counts[seq])
 	}

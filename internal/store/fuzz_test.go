@@ -67,7 +67,7 @@ func samples(f *testing.F) (records, checkpoint [][]byte) {
 var recordEnd = []byte("\xff\x00|")
 
 func newTestRecovery() *recovery {
-	return &recovery{store: &Store{options: testOptions(), logs: map[LogID]*Log{}}, bodies: map[uint64]*Body{}}
+	return newRecovery(&Store{options: testOptions(), logs: map[LogID]*Log{}, producers: map[uint64]*producer{}})
 }
 
 func (rec *recovery) applyAll(records []byte) error {

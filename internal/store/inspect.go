@@ -1,5 +1,9 @@
 package store
 
+import (
+	"github.com/kancilmq/kancil/internal/varint"
+)
+
 // Skip returns the message that n others in the log come before, or else how
 // many of the n are left.
 func (l *Log) Skip(n int) (seq Seq, left int) {
@@ -41,7 +45,7 @@ func (l *Log) Bytes() (all, ready int64) {
 		default:
 			each(r.chunk.Bytes, func(at uint32, m Message) {
 				if size := int64(m.BodySize()); !r.has(planeGone, at) {
-					all, ready = all+size, ready+size*int64(bit(l.isReady(r, at)))
+					all, ready = all+size, ready+size*int64(varint.Bit(l.isReady(r, at)))
 				}
 			})
 		}

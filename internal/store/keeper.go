@@ -58,7 +58,7 @@ func (k *keeper) tick() error {
 	k.lastAppended, k.lastFreed = appended, freed
 
 	const settlingTicks = 3 // after these an idle store does no work
-	if k.quietTicks < settlingTicks || k.replay.Bytes() > 0 {
+	if k.follower == nil && (k.quietTicks < settlingTicks || k.replay.Bytes() > 0) {
 		k.closeQuietMarks()
 	}
 	if k.revisit || freed > k.options.CheckpointBytes/8 {

@@ -311,12 +311,17 @@ func (l *Log) drop() {
 	}
 }
 
-// Forget discards the log without a record. It may still be among those that
-// the next Open recovers, so the reason must be known from elsewhere.
+// Forget discards the log. It may still be among those that the next Open
+// recovers, so the reason must be known from elsewhere.
 func (l *Log) Forget() {
 	l.drop()
 	s := l.store
+	if s.writesForgets && l.stored { // followers know no reasons
+		_ = s.record(appendLogID([]byte{kindForget}, l.id), nil, nil, nil) // the next leader forgets it again
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.logs, l.id)
+	if s.logs[l.id] == l {
+		delete(s.logs, l.id)
+	}
 }

@@ -148,3 +148,23 @@ func appendHole(b []byte, span uint32) []byte {
 	}
 	return le.AppendUint64(le.AppendUint64(b, flagHole|uint64(span)<<32), 0)
 }
+
+// IsLarge reports whether the body is not part of the message's bytes.
+func (m Message) IsLarge() bool { return m[0]&flagLarge != 0 }
+
+// ParseMessage returns the message at the start of data, if it is whole and no hole.
+func ParseMessage(data []byte) (m Message, ok bool) {
+	if m = data; len(m) < headerBytes || m.isHole() {
+		return nil, false
+	}
+	size, _ := m.extent()
+	return m[:min(size, len(m))], size <= len(m)
+}
+
+// republish moves a message's times to another clock.
+func (m Message) republish(now int64) {
+	if x := m.Extra(); x.Expires != 0 {
+		le.PutUint64(m[headerBytes:], uint64(x.Expires+now-m.PublishedMillis())&(1<<48-1)|uint64(x.At)<<48)
+	}
+	le.PutUint64(m[8:], uint64(now)<<propertiesBits|uint64(m.propertiesLen()))
+}

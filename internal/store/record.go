@@ -2,10 +2,10 @@ package store
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/kancilmq/kancil/internal/memory"
+	"github.com/kancilmq/kancil/internal/varint"
 )
 
 // The journal's records. Each starts with its kind; numbers are varints, and a
@@ -22,6 +22,12 @@ import (
 //	end     owner
 //	place   log, the number from which it is now a view with nothing removed
 //
+// A replicated journal has these too:
+//
+//	stamped  stamp, and then as a run
+//	progress stamp, owner, how many of the batch's messages it has dealt with, whether it refused any
+//	forget   log
+//
 // Every record states an outcome, and applying it to a state that already
 // reflects it changes nothing, so a checkpoint need not stop the logs.
 const (
@@ -35,6 +41,9 @@ const (
 	kindBegin
 	kindEnd
 	kindPlace
+	kindStamped
+	kindProgress
+	kindForget
 )
 
 const (
@@ -42,34 +51,24 @@ const (
 	logIDBytesMax  = 2 * numberBytesMax
 )
 
-func appendNumbers(b []byte, numbers ...uint64) []byte {
-	for _, n := range numbers {
-		b = binary.AppendUvarint(b, n)
-	}
-	return b
-}
-
-func appendLogID(b []byte, id LogID) []byte { return appendNumbers(b, id.Owner, id.Lane) }
-
-func bit(set bool) uint64 {
-	if set {
-		return 1
-	}
-	return 0
-}
+func appendLogID(b []byte, id LogID) []byte { return varint.Append(b, id.Owner, id.Lane) }
 
 func (s *Store) recordRun(b *Batch, blk *block, logs []*Log) error {
-	buffer := memory.Get(1 + 2*numberBytesMax + len(logs)*(logIDBytesMax+numberBytesMax+1))
+	buffer := memory.Get(1 + 5*numberBytesMax + len(logs)*(logIDBytesMax+numberBytesMax+1))
 	defer buffer.Release()
 	var keepers uint64
 	for _, l := range logs {
-		keepers += bit(l.keeps(b))
+		keepers += varint.Bit(l.keeps(b))
 	}
-	head := appendNumbers(buffer.Bytes, kindRun, b.large.id(), keepers)
+	head := varint.Append(buffer.Bytes, kindRun)
+	if b.Stamp != (Stamp{}) {
+		head = appendStamp(append(buffer.Bytes, kindStamped), b.Stamp)
+	}
+	head = varint.Append(head, b.large.id(), keepers)
 	for _, l := range logs {
 		if l.keeps(b) {
 			l.joinGroup()
-			head = appendNumbers(appendLogID(head, l.id), uint64(l.next), bit(l.keep == KeepAll))
+			head = varint.Append(appendLogID(head, l.id), uint64(l.next), varint.Bit(l.keep == KeepAll))
 		}
 	}
 	return s.record(head, b.chunk.Bytes, blk, nil)
@@ -83,7 +82,7 @@ func (l *Log) write(r *run) {
 	}
 	head := []byte{kindSpill}
 	if l.id.Lane == bodyLane {
-		head = appendNumbers(nil, kindPiece, l.id.Owner, uint64(r.first))
+		head = varint.Append(nil, kindPiece, l.id.Owner, uint64(r.first))
 	}
 	_ = l.store.record(head, r.chunk.Bytes, r.block, nil)
 }
@@ -113,73 +112,46 @@ func (l *Log) recordCounts(counts []Count) {
 	for some := range slices.Chunk(counts, pairsPerRecordMax) {
 		head := appendLogID([]byte{kindCounts}, l.id)
 		for _, c := range some {
-			head = appendNumbers(head, uint64(c.Seq), uint64(c.Deliveries))
+			head = varint.Append(head, uint64(c.Seq), uint64(c.Deliveries))
 		}
 		_ = l.store.record(head, nil, nil, nil) // a lost count is one more try
 	}
 }
 
 func (l *Log) recordMark(mark Seq, waiter Waiter) error {
-	return l.store.record(appendNumbers(appendLogID([]byte{kindMark}, l.id), uint64(mark)), nil, nil, waiter)
+	return l.store.record(varint.Append(appendLogID([]byte{kindMark}, l.id), uint64(mark)), nil, nil, waiter)
 }
 
 func (l *Log) recordPlace(from Seq) {
 	l.joinGroup()
-	_ = l.store.record(appendNumbers(appendLogID([]byte{kindPlace}, l.id), uint64(from)), nil, nil, nil) // the owner syncs
+	_ = l.store.record(varint.Append(appendLogID([]byte{kindPlace}, l.id), uint64(from)), nil, nil, nil) // the owner syncs
 }
 
 func (l *Log) recordDrop() {
 	_ = l.store.record(appendLogID([]byte{kindDrop}, l.id), nil, nil, nil) // the owner's own record decides
 }
 
-// A decoder reads numbers from a record. After an error it returns zeros.
-type decoder struct {
-	rest []byte
-	bad  bool
-}
+// A decoder reads the store's own fields too.
+type decoder struct{ varint.Decoder }
 
-func (d *decoder) require(ok bool) {
-	if !ok {
-		d.rest, d.bad = nil, true
-	}
-}
-
-func (d *decoder) upTo(limit uint64) uint64 {
-	v, n := binary.Uvarint(d.rest)
-	if d.require(n > 0 && v <= limit); d.bad {
-		return 0
-	}
-	d.rest = d.rest[n:]
-	return v
-}
+func newDecoder(record []byte) *decoder { return &decoder{varint.Decoder{Rest: record}} }
 
 // seqMax leaves room to add counts to sequence numbers.
 const seqMax = 1 << 62
 
-func (d *decoder) number() uint64 { return d.upTo(math.MaxUint64) }
-func (d *decoder) uint32() uint32 { return uint32(d.upTo(math.MaxUint32)) }
-func (d *decoder) seq() Seq       { return Seq(d.upTo(seqMax)) }
-func (d *decoder) flag() bool     { return d.upTo(1) == 1 }
-func (d *decoder) logID() LogID   { return LogID{d.number(), d.number()} }
-
-func (d *decoder) signed() int64 {
-	v := d.number()
-	return int64(v>>1) ^ -int64(v&1)
-}
+func (d *decoder) seq() Seq     { return Seq(d.UpTo(seqMax)) }
+func (d *decoder) logID() LogID { return LogID{d.Number(), d.Number()} }
 
 // summarise checks that the rest is whole messages, and no holes.
 func (d *decoder) summarise() (sum summary) {
-	for rest := Message(d.rest); len(rest) > 0; {
-		if d.require(len(rest) >= headerBytes && !rest.isHole()); d.bad {
+	for rest := d.Rest; len(rest) > 0; {
+		m, ok := ParseMessage(rest)
+		if d.Require(ok); d.Bad {
 			return sum
 		}
-		size, _ := rest.extent()
-		if d.require(size <= len(rest)); d.bad {
-			return sum
-		}
-		sum.add(rest.BodySize(), rest.Extra().Expires, rest.PublishedMillis())
-		rest = rest[size:]
+		sum.add(m.BodySize(), m.Extra().Expires, m.PublishedMillis())
+		rest = rest[len(m):]
 	}
-	d.require(sum.count > 0)
+	d.Require(sum.count > 0)
 	return sum
 }

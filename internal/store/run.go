@@ -15,7 +15,7 @@ type Seq uint64
 // appended to several logs at once share theirs.
 type block struct {
 	at    wal.Position // set once, before placed
-	index wal.Index    // of its record, likewise; 0 if it was recovered or moved
+	index wal.Index    // of its record, likewise; 0 if it was moved, or is from a checkpoint
 	size  uint32
 	summary
 	shared bool

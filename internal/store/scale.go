@@ -1,6 +1,10 @@
 package store
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/kancilmq/kancil/internal/varint"
+)
 
 // A scale is the part of a Log that sums the bodies of its ready messages, from
 // the first time that it is asked. A partly ready run that is only on disk stays
@@ -87,7 +91,7 @@ func (l *Log) readyIn(r *run) (ready uint32) {
 		return r.live
 	}
 	for at := range r.span {
-		ready += uint32(bit(l.isReady(r, at)))
+		ready += uint32(varint.Bit(l.isReady(r, at)))
 	}
 	return ready
 }

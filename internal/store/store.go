@@ -49,6 +49,11 @@ type Options struct {
 	// Tick is the period of housekeeping.
 	Tick time.Duration
 
+	// Replicated says that followers apply the records too.
+	Replicated bool
+	// Clock gives the time that messages live by.
+	Clock func() time.Time
+
 	Logger *slog.Logger
 }
 
@@ -62,6 +67,7 @@ func OptionsFor(budgetBytes int64, logger *slog.Logger) Options {
 		RunsMax:          min(budgetBytes/32/runOverhead, 256<<10),
 		PieceBytes:       256<<10 - 256, // a piece's record fills a pooled buffer
 		Tick:             time.Second,
+		Clock:            time.Now,
 		Logger:           logger,
 	}
 }
@@ -69,9 +75,11 @@ func OptionsFor(budgetBytes int64, logger *slog.Logger) Options {
 // A Store is the logs of one journal during one of its terms. When the journal
 // drops its tail the store fails for good, and a new one is opened.
 type Store struct {
-	options Options
-	journal journal.Journal
-	files   *wal.Log
+	options       Options
+	journal       journal.Journal
+	files         *wal.Log
+	writesForgets bool      // it is replicated, and leads; set once replay is over
+	follower      *Follower // nil unless it is one's
 
 	cache       memory.Account
 	replay      memory.Account // what views have read back
@@ -97,6 +105,7 @@ type Store struct {
 	room      sync.Cond  // signalled when Admit may be able to return
 	err       error
 	logs      map[LogID]*Log
+	producers map[uint64]*producer // by node
 	pending   []pending
 	appended  wal.Index
 	committed wal.Index
@@ -105,7 +114,17 @@ type Store struct {
 // Open recovers what the journal has committed. The caller then claims the
 // logs that it wants with Log, and calls Start.
 func Open(j journal.Journal, options Options) (*Store, error) {
+	s := newStore(j, options)
+	if err := s.recover(); err != nil {
+		return nil, err
+	}
+	s.mergeAt.Store(max(options.RunsMax, s.runs.Load()))
+	return s, nil
+}
+
+func newStore(j journal.Journal, options Options) *Store {
 	s := &Store{
+		producers:   map[uint64]*producer{},
 		options:     options,
 		journal:     j,
 		files:       j.Files(),
@@ -119,11 +138,7 @@ func Open(j journal.Journal, options Options) (*Store, error) {
 	}
 	s.room.L = &s.mu
 	s.checkpointAt.Store(options.CheckpointBytes)
-	if err := s.recover(); err != nil {
-		return nil, err
-	}
-	s.mergeAt.Store(max(options.RunsMax, s.runs.Load()))
-	return s, nil
+	return s
 }
 
 // Recovered returns the logs that Open found and nobody has claimed.

@@ -64,9 +64,7 @@ func (l *Log) place(from Seq) {
 func (l *Log) Follow(source *Log, end Seq) (lost int) {
 	v := l.view
 	first := source.First()
-	for end = max(end, first); l.next < end; {
-		l.extend(uint32(min(end-l.next, unmarkedSpanMax)))
-	}
+	l.reach(max(end, first))
 	if v.source == nil {
 		l.remove(v.recovered)
 		maps.DeleteFunc(l.counts, func(seq Seq, _ uint32) bool { return !l.Has(seq) })
@@ -75,6 +73,14 @@ func (l *Log) Follow(source *Log, end Seq) (lost int) {
 	had := l.live
 	l.Trim(first) // with a record, or a restart would count them again
 	return had - l.live
+}
+
+// reach gives a view the messages before a number. On a follower, where it has no
+// source, that is done for those that a record is about.
+func (l *Log) reach(end Seq) {
+	for l.view != nil && l.next < end {
+		l.extend(uint32(min(end-l.next, unmarkedSpanMax)))
+	}
 }
 
 // extend adds ready messages at the end of a view.
