@@ -94,13 +94,34 @@ func (s *BindingSpec) change(op string, v *VHost) (change, error) {
 	if s.Source == "" || s.ToExchange && s.Destination == "" {
 		return change{}, errDefaultExchange
 	}
-	return change{op: op, vhost: v.name, name: s.Source, destination: s.Destination,
-		toExchange: s.ToExchange, key: s.Key, arguments: s.Arguments.Canonical()}, nil
+	return s.describe(op, v.name), nil
+}
+
+func (s *BindingSpec) describe(op, vhost string) change {
+	return change{op: op, vhost: vhost, name: s.Source, destination: s.Destination,
+		toExchange: s.ToExchange, key: s.Key, arguments: s.Arguments.Canonical()}
 }
 
 // Bind makes a binding, unless it exists.
 func (v *VHost) Bind(spec BindingSpec, user OwnerID) error {
+	if v.mirrored() {
+		return v.askToBind(spec, user)
+	}
 	return v.catalog.update(func() (wal.Index, error) { return v.makeBindingLocked(spec, user) })
+}
+
+func (v *VHost) askToBind(spec BindingSpec, user OwnerID) error {
+	ch := spec.describe(opBind, v.name)
+	v.catalog.mu.Lock()
+	b, _ := v.describe(ch)
+	if b != nil {
+		b = b.existing()
+	}
+	v.catalog.mu.Unlock()
+	if ch.owner = user; b == nil || b.checkAccess(user) != nil {
+		return v.tell(ch)
+	}
+	return v.catalog.await(b.index)
 }
 
 func (v *VHost) makeBindingLocked(spec BindingSpec, user OwnerID) (wal.Index, error) {
@@ -126,6 +147,10 @@ func (v *VHost) Unbind(spec BindingSpec, user OwnerID) error {
 	ch, err := spec.change(opUnbind, v)
 	if err != nil {
 		return err
+	}
+	if v.mirrored() {
+		ch.owner = user
+		return v.tell(ch)
 	}
 	return v.catalog.update(func() (wal.Index, error) {
 		b, missing := v.describe(ch)

@@ -3,7 +3,7 @@
 //
 // Invariant: a call that changes or confirms a durable definition returns only
 // once that definition is committed. Transient definitions are never journaled,
-// and neither is a call that changes nothing.
+// but in a cluster, and neither is a call that changes nothing.
 //
 // Changes take Catalog.mu, and then an exchange's lock to alter its bindings.
 // Lookups take no lock, and routing takes only the read locks of the exchanges
@@ -63,11 +63,17 @@ type Catalog struct {
 	options   Options
 	vhosts    *xsync.Map[string, *VHost]
 	documents documents
+	roster    atomic.Pointer[Roster]
+
+	replicated bool                      // it is a cluster's, and so journals transient definitions too
+	leader     Leader                    // nil unless it is a mirror
+	applied    atomic.Pointer[milestone] // likewise
+	visible    atomic.Uint64
 
 	// Meter sums the meters of the vhosts.
 	Meter stats.Meter
 
-	committed     atomic.Uint64 // a wal.Index
+	committed     atomic.Uint64 // a wal.Index; in a mirror, one that is known to be in force on every node
 	changed       chan struct{} // see Changed
 	failed        chan struct{} // closed when err is set
 	checkpointers sync.WaitGroup
@@ -101,6 +107,7 @@ func newCatalog(j journal.Journal, options Options) *Catalog {
 		untilCheckpoint: options.CheckpointBytes,
 	}
 	c.progressed.L = &c.progress
+	c.roster.Store(new(Roster))
 	c.Meter.Init(options.Sampler, nil, nil)
 	c.documents.byKind = map[string]map[identity]Document{}
 	for _, kind := range documentKinds {
@@ -112,33 +119,51 @@ func newCatalog(j journal.Journal, options Options) *Catalog {
 // Open recovers a catalog, which from then on owns the journal.
 func Open(j journal.Journal, options Options) (*Catalog, error) {
 	c := newCatalog(j, options)
-	from, err := j.Files().ReadCheckpoint(c.replay)
+	from, err := j.Files().ReadCheckpoint(func(record []byte) error { return c.replay(record, 0) })
 	if err != nil {
 		return nil, fmt.Errorf("reading the checkpoint of the definitions: %w", err)
 	}
-	if c.appended, err = j.Start(from, (*machine)(c)); err != nil {
-		return nil, fmt.Errorf("replaying the journal of the definitions: %w", err)
+	if err := c.start(from); err != nil {
+		return nil, err
 	}
-	c.committed.Store(uint64(c.appended))
-	c.refreshLocked()
-	c.effects = effects{}
 	return c, nil
 }
 
+func (c *Catalog) start(from wal.Index) (err error) {
+	if c.appended, err = c.journal.Start(from, (*machine)(c)); err != nil {
+		return fmt.Errorf("replaying the journal of the definitions: %w", err)
+	}
+	c.committed.CompareAndSwap(0, uint64(c.appended))
+	c.refreshLocked()
+	c.effects = effects{}
+	return nil
+}
+
 // Blank reports whether nothing has ever been defined.
-func (c *Catalog) Blank() bool { return c.committed.Load() == 0 }
+func (c *Catalog) Blank() bool {
+	if c.replicated {
+		return !c.Roster().Formed && c.vhosts.Size()+len(All[User](c)) == 0
+	}
+	return c.committed.Load() == 0
+}
 
 // Observe tells an observer of every queue, now and from now on.
 func (c *Catalog) Observe(observer Observer) {
+	c.Visit(observer.QueueAdded, func() { c.observer = observer })
+}
+
+// Visit calls visit with every queue, holder and group, and then last, while no
+// definition changes. Neither may call back.
+func (c *Catalog) Visit(visit func(*Queue), last func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.observer = observer
 	for q := range c.Queues() {
-		observer.QueueAdded(q)
+		visit(q)
 		for _, g := range q.groups {
-			observer.QueueAdded(g)
+			visit(g)
 		}
 	}
+	last()
 }
 
 // VHost returns the vhost with a name, or nil.
@@ -178,7 +203,10 @@ func (c *Catalog) Failed() <-chan struct{} { return c.failed }
 // Close closes the journal. No change may be under way.
 func (c *Catalog) Close() error {
 	c.checkpointers.Wait()
-	err := c.journal.Close()
+	var err error
+	if c.leader == nil { // a mirror's went with Unfollow
+		err = c.journal.Close()
+	}
 	c.progress.Lock()
 	defer c.progress.Unlock()
 	return cmp.Or(c.err, err)

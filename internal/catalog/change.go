@@ -23,6 +23,7 @@ const (
 	opPause        = "pause"
 	opBind         = "bind"
 	opUnbind       = "unbind"
+	opRoster       = "roster" // of a cluster, as its document
 )
 
 // A change is an outcome. Applying it decides nothing: what follows from it,
@@ -45,19 +46,31 @@ type change struct {
 	toExchange  bool
 	key         string // or the name of a group
 
-	// Not stored.
+	// Only in a cluster.
+	home  uint64 // of the queue or the holder: a shard, or a run
 	owner OwnerID
+
+	// Only in a request.
+	ifUnused bool
+	restates bool // a group's rules, though there may be none
+
+	// Not stored.
 	index wal.Index // of its record, while that may be uncommitted
 }
 
-type field[T string | bool] struct {
+type field[T string | bool | uint64] struct {
 	name  string
 	value *T
 }
 
-func (ch *change) fields() ([6]field[string], [5]field[bool]) {
+func (ch *change) fields() ([6]field[string], [7]field[bool]) {
 	return [...]field[string]{{"vhost", &ch.vhost}, {"name", &ch.name}, {"kind", &ch.kind}, {"destination", &ch.destination}, {"key", &ch.key}, {"document", &ch.document}},
-		[...]field[bool]{{"durable", &ch.durable}, {"auto-delete", &ch.autoDelete}, {"internal", &ch.internal}, {"to-exchange", &ch.toExchange}, {"paused", &ch.paused}}
+		[...]field[bool]{{"durable", &ch.durable}, {"auto-delete", &ch.autoDelete}, {"internal", &ch.internal}, {"to-exchange", &ch.toExchange}, {"paused", &ch.paused},
+			{"if-unused", &ch.ifUnused}, {"restates", &ch.restates}}
+}
+
+func (ch *change) numbers() [3]field[uint64] {
+	return [...]field[uint64]{{"id", (*uint64)(&ch.id)}, {"home", &ch.home}, {"owner", (*uint64)(&ch.owner)}}
 }
 
 func (ch *change) appendTo(record wire.Table) wire.Table {
@@ -73,8 +86,10 @@ func (ch *change) appendTo(record wire.Table) wire.Table {
 			t = t.Append(f.name, wire.Bool(true))
 		}
 	}
-	if ch.id != 0 {
-		t = t.Append("id", wire.Int(int64(ch.id)))
+	for _, f := range ch.numbers() {
+		if *f.value != 0 {
+			t = t.Append(f.name, wire.Int(int64(*f.value)))
+		}
 	}
 	if len(ch.arguments) > 0 {
 		// As bytes, so that the limit on nesting stays the client's to use.
@@ -99,11 +114,13 @@ func decodeChange(op []byte, value wire.Value) (change, error) {
 				*f.value, _ = v.Bool()
 			}
 		}
-		switch string(name) {
-		case "id":
-			id, _ := v.Int()
-			ch.id = QueueID(id)
-		case "arguments":
+		for _, f := range ch.numbers() {
+			if f.name == string(name) {
+				n, _ := v.Int()
+				*f.value = uint64(n)
+			}
+		}
+		if string(name) == "arguments" {
 			ch.arguments = bytes.Clone(data)
 		}
 	}
@@ -111,14 +128,21 @@ func decodeChange(op []byte, value wire.Value) (change, error) {
 }
 
 // replay applies a record from the journal or from a checkpoint.
-func (c *Catalog) replay(record []byte) error {
+func (c *Catalog) replay(record []byte, index wal.Index) error {
+	return eachChange(record, func(ch change) error {
+		ch.index = index
+		return c.applyLocked(ch)
+	})
+}
+
+func eachChange(record []byte, visit func(change) error) error {
 	if err := wire.Table(record).Validate(); err != nil {
 		return err
 	}
 	for op, value := range wire.Table(record).All() {
 		ch, err := decodeChange(op, value)
 		if err == nil {
-			err = c.applyLocked(ch)
+			err = visit(ch)
 		}
 		if err != nil {
 			return fmt.Errorf("%q of %q: %w", op, ch.name, err)
@@ -132,8 +156,10 @@ func (c *Catalog) applyLocked(ch change) error {
 	c.effects.wake = c.changed
 	switch ch.op {
 	case opIssue:
-		c.lastQueueID = max(c.lastQueueID, ch.id)
+		c.issueLocked(ch.id)
 		return nil
+	case opRoster:
+		return c.applyRosterLocked(ch)
 	case opPut, opRemove:
 		return c.applyDocumentLocked(ch)
 	}

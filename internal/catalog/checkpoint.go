@@ -27,20 +27,23 @@ func (c *Catalog) checkpoint() {
 // describeLocked returns the durable definitions as changes or, given some vhosts,
 // the documents and all that is in those.
 func (c *Catalog) describeLocked(only map[string]bool) []change {
-	all := only != nil
+	all := only != nil || c.replicated
 	changes := []change{{op: opIssue, id: c.lastQueueID}}
+	if c.replicated {
+		changes = append(changes, change{op: opIssue, id: c.lastTransientID}, c.Roster().change())
+	}
 	for _, kind := range documentKinds {
 		for _, d := range c.documents.byKind[kind.name] {
 			changes = append(changes, documentChange(opPut, d))
 		}
 	}
 	for _, v := range c.vhosts.All() {
-		if all && !only[v.name] {
+		if only != nil && !only[v.name] {
 			continue
 		}
 		for _, q := range v.queues.All() {
 			if all || q.Lasts() {
-				if changes = append(changes, q.addition(v, q.id)); q.Paused() {
+				if changes = append(changes, q.addition(v.name, q.id)); q.Paused() {
 					changes = append(changes, change{op: opPause, vhost: v.name, name: q.Name, paused: true})
 				}
 				for name, g := range q.groups {
@@ -50,7 +53,7 @@ func (c *Catalog) describeLocked(only map[string]bool) []change {
 		}
 		for _, x := range v.exchanges.All() {
 			if (all || x.Durable) && !x.builtIn {
-				changes = append(changes, x.addition(v, x.holderID()))
+				changes = append(changes, x.addition(v.name, x.holderID(), x.holderHome()))
 			}
 		}
 		for _, x := range v.exchanges.All() {
@@ -65,8 +68,10 @@ func (c *Catalog) describeLocked(only map[string]bool) []change {
 }
 
 func (c *Catalog) writeCheckpoint(index wal.Index, changes []change) (size int, err error) {
-	if err := c.await(index); err != nil {
-		return 0, err
+	if c.leader == nil { // a mirror has only what is committed
+		if err := c.await(index); err != nil {
+			return 0, err
+		}
 	}
 	files := c.journal.Files()
 	err = files.WriteCheckpoint(index, func(emit func([]byte) error) error {

@@ -67,6 +67,10 @@ func (c *Catalog) appendLocked() {
 	c.appended = c.journal.Append(c.record, nil)
 	c.untilCheckpoint -= len(c.record)
 	c.record = c.record[:0]
+	c.considerCheckpointLocked()
+}
+
+func (c *Catalog) considerCheckpointLocked() {
 	if c.untilCheckpoint < 0 && !c.checkpointing {
 		c.checkpointing = true
 		c.checkpointers.Go(c.checkpoint)
@@ -78,7 +82,7 @@ func (c *Catalog) nextIndex() wal.Index { return c.appended + 1 }
 
 // makeLocked applies a change at once, ahead of its commit.
 func (c *Catalog) makeLocked(ch change, durable bool) error {
-	if durable = durable && c.journal != nil; durable {
+	if durable = (durable || c.replicated) && c.journal != nil; durable {
 		// Only an import, or a long chain of auto-delete exchanges, needs a second record.
 		if len(c.record) > wal.RecordBytesMax/2 {
 			c.appendLocked()
@@ -99,6 +103,9 @@ func (c *Catalog) isCommitted(index wal.Index) bool { return uint64(index) <= c.
 func (c *Catalog) await(index wal.Index) error {
 	if c.isCommitted(index) {
 		return nil
+	}
+	if c.leader != nil {
+		return c.tell(change{op: opSync})
 	}
 	c.journal.Flush()
 	c.progress.Lock()
@@ -127,7 +134,7 @@ type machine Catalog
 
 func (m *machine) Apply(record wal.Record) error {
 	m.untilCheckpoint -= len(record.Data)
-	if err := (*Catalog)(m).replay(record.Data); err != nil {
+	if err := (*Catalog)(m).replay(record.Data, record.Index); err != nil {
 		return fmt.Errorf("record %d: %w", record.Index, err)
 	}
 	return nil
@@ -141,3 +148,11 @@ func (m *machine) Committed(first wal.Index, at []wal.Position) {
 }
 
 func (m *machine) Dropped(cause error) { (*Catalog)(m).fail(cause) }
+
+// Sync waits until every change made so far, on any node, is committed and here.
+func (c *Catalog) Sync() error {
+	if c.leader != nil {
+		return c.tell(change{op: opSync})
+	}
+	return c.update(func() (wal.Index, error) { return c.appended, nil })
+}

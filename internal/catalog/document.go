@@ -119,6 +119,12 @@ func documentChange(op string, d Document) change {
 // Put adds or replaces a document. It fails with NotFound if the vhost or the
 // user that it is for does not exist, and with PreconditionFailed if it is wrong.
 func (c *Catalog) Put(d Document) (created bool, err error) {
+	if c.leader != nil {
+		if err := d.check(); err != nil { // which JSON might otherwise mend
+			return false, err
+		}
+		return c.ask(documentChange(opPut, d))
+	}
 	err = c.update(func() (wal.Index, error) {
 		created = c.documents.get(d.identity()) == nil
 		return c.appended, c.putLocked(d)
@@ -150,7 +156,7 @@ func (c *Catalog) putLocked(d Document) error {
 
 func (c *Catalog) checkOwnersLocked(id identity) error {
 	if id.vhost != "" && c.VHost(id.vhost) == nil {
-		return wire.Errorf(wire.NotFound, "no vhost '%s'", id.vhost)
+		return noVHost(id.vhost)
 	}
 	if id.user != "" && c.documents.get(User{Name: id.user}.identity()) == nil {
 		return wire.Errorf(wire.NotFound, "no user '%s'", id.user)
@@ -161,6 +167,13 @@ func (c *Catalog) checkOwnersLocked(id identity) error {
 // Remove deletes the document with the same identifying fields as like, and all
 // that belongs to it.
 func (c *Catalog) Remove(like Document) (found bool, err error) {
+	if c.leader != nil {
+		d := c.documents.get(like.identity())
+		if d == nil {
+			return false, c.tell(change{op: opSync})
+		}
+		return true, c.tell(documentChange(opRemove, d))
+	}
 	err = c.update(func() (wal.Index, error) {
 		d := c.documents.get(like.identity())
 		if found = d != nil; !found {
@@ -174,12 +187,16 @@ func (c *Catalog) Remove(like Document) (found bool, err error) {
 	return found, err
 }
 
-func (c *Catalog) applyDocumentLocked(ch change) error {
+func (ch *change) decodeDocument() (Document, error) {
 	i := slices.IndexFunc(documentKinds, func(k documentKind) bool { return k.name == ch.kind })
 	if i < 0 {
-		return fmt.Errorf("unknown kind of definition %q", ch.kind)
+		return nil, fmt.Errorf("unknown kind of definition %q", ch.kind)
 	}
-	d, err := documentKinds[i].decode([]byte(ch.document))
+	return documentKinds[i].decode([]byte(ch.document))
+}
+
+func (c *Catalog) applyDocumentLocked(ch change) error {
+	d, err := ch.decodeDocument()
 	if err != nil {
 		return err
 	}

@@ -53,8 +53,8 @@ type endpoint struct {
 	policies atomic.Pointer[Policies]
 }
 
-func (s *ExchangeSpec) addition(v *VHost, holder QueueID) change {
-	return change{op: opAddExchange, vhost: v.name, name: s.Name, id: holder, kind: s.Kind,
+func (s *ExchangeSpec) addition(vhost string, holder QueueID, home uint64) change {
+	return change{op: opAddExchange, vhost: vhost, name: s.Name, id: holder, home: home, kind: s.Kind,
 		durable: s.Durable, autoDelete: s.AutoDelete, internal: s.Internal, arguments: s.Arguments}
 }
 
@@ -81,6 +81,9 @@ func (v *VHost) DeclareExchange(spec ExchangeSpec) error {
 		return errDefaultExchange
 	}
 	x := v.exchange(spec.Name)
+	if x == nil && v.mirrored() {
+		return v.tell(spec.addition(v.name, 0, 0))
+	}
 	if x == nil {
 		err := v.catalog.update(func() (wal.Index, error) {
 			if x = v.exchange(spec.Name); x != nil {
@@ -104,10 +107,10 @@ func (v *VHost) makeExchangeLocked(spec ExchangeSpec) error {
 	}
 	var holder QueueID
 	if spec.Kind == settings.DelayedExchange || spec.Kind == settings.DeduplicatedExchange {
-		holder = v.catalog.nextIDLocked(spec.Durable)
+		holder = v.catalog.nextIDLocked(spec.Durable || v.catalog.replicated)
 	}
 	spec.Arguments = bytes.Clone(spec.Arguments)
-	return v.catalog.makeLocked(spec.addition(v, holder), spec.Durable)
+	return v.catalog.makeLocked(spec.addition(v.name, holder, v.catalog.shardForLocked(holder)), spec.Durable)
 }
 
 func (x *Exchange) checkEquivalent(spec *ExchangeSpec) error {
@@ -144,7 +147,7 @@ func (v *VHost) addExchangeLocked(ch change) error {
 		return err
 	}
 	x := &Exchange{
-		ExchangeSpec: ExchangeSpec{ch.name, ch.kind, ch.durable, ch.autoDelete, ch.internal, ch.arguments},
+		ExchangeSpec: ch.exchangeSpec(),
 		endpoint:     endpoint{vhost: v, index: ch.index},
 		routing:      routing,
 		router:       router,
@@ -155,7 +158,7 @@ func (v *VHost) addExchangeLocked(ch change) error {
 	x.Meter.Init(v.catalog.options.Sampler, &v.Meter, nil)
 	x.followPoliciesLocked()
 	if ch.id != 0 {
-		x.addHolderLocked(ch.id)
+		x.addHolderLocked(ch.id, ch.home)
 	}
 	v.exchanges.Store(x.Name, x)
 	return nil
@@ -168,6 +171,8 @@ func (v *VHost) DeleteExchange(name string, ifUnused bool) error {
 		return errDefaultExchange
 	case strings.HasPrefix(name, reservedPrefix):
 		return wire.Errorf(wire.AccessRefused, "deletion of system %s not allowed", v.exchangeResource(name))
+	case v.mirrored():
+		return v.tell(change{op: opDropExchange, vhost: v.name, name: name, ifUnused: ifUnused})
 	}
 	c := v.catalog
 	return c.update(func() (wal.Index, error) {

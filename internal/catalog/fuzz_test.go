@@ -61,7 +61,7 @@ func definitions(c *Catalog) map[string]bool {
 // Whatever replay accepts must route, and must come back from its own checkpoint.
 func FuzzReplay(f *testing.F) {
 	changes := sampleChanges()
-	if err := emptyCatalog().replay(recordOf(changes...)); err != nil {
+	if err := emptyCatalog().replay(recordOf(changes...), 0); err != nil {
 		f.Fatal(err)
 	}
 	for i := range changes {
@@ -69,7 +69,7 @@ func FuzzReplay(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, record []byte) {
 		c := emptyCatalog()
-		if c.replay(record) != nil {
+		if c.replay(record, 0) != nil {
 			return
 		}
 		var route Route
@@ -79,7 +79,7 @@ func FuzzReplay(f *testing.F) {
 			}
 		}
 		again := emptyCatalog()
-		if err := again.replay(recordOf(c.describeLocked(nil)...)); err != nil {
+		if err := again.replay(recordOf(c.describeLocked(nil)...), 0); err != nil {
 			t.Fatalf("its checkpoint is refused: %v", err)
 		}
 		if !maps.Equal(definitions(c), definitions(again)) {

@@ -55,6 +55,9 @@ func (q *Queue) FindGroup(name string) *Queue {
 // group's rules become those among them.
 func (q *Queue) JoinGroup(name string, arguments wire.Table) (g *Queue, err error) {
 	v, c := q.vhost, q.vhost.catalog
+	if v.mirrored() {
+		return q.askToJoin(name, arguments)
+	}
 	err = c.update(func() (wal.Index, error) {
 		ch := change{op: opPutGroup, vhost: v.name, name: q.Name, key: name, arguments: settings.GroupArguments(arguments)}
 		switch g = q.groups[name]; {
@@ -79,6 +82,19 @@ func (q *Queue) JoinGroup(name string, arguments wire.Table) (g *Queue, err erro
 	return g, err
 }
 
+func (q *Queue) askToJoin(name string, arguments wire.Table) (*Queue, error) {
+	v, rules := q.vhost, settings.GroupArguments(arguments)
+	if g := q.FindGroup(name); g != nil && (arguments == nil || bytes.Equal(rules, g.GroupArguments())) {
+		return g, nil
+	}
+	for {
+		err := v.tell(change{op: opPutGroup, vhost: v.name, name: q.Name, id: q.id, key: name, arguments: rules, restates: arguments != nil})
+		if g := q.FindGroup(name); g != nil || err != nil { // or else it has been deleted already
+			return g, err
+		}
+	}
+}
+
 func (v *VHost) putGroupLocked(ch change) error {
 	stream := v.queue(ch.name)
 	if stream == nil || stream.Label() != settings.Stream {
@@ -89,7 +105,7 @@ func (v *VHost) putGroupLocked(ch change) error {
 		v.catalog.effects.changed = append(v.catalog.effects.changed, g)
 		return nil
 	}
-	g := &Queue{QueueSpec: QueueSpec{Name: ch.name, Durable: true}, endpoint: endpoint{vhost: v, index: ch.index}, id: ch.id}
+	g := &Queue{QueueSpec: QueueSpec{Name: ch.name, Durable: true, home: stream.home}, endpoint: endpoint{vhost: v, index: ch.index}, id: ch.id}
 	g.group = &group{stream: stream, name: ch.key}
 	g.group.arguments.Store(&ch.arguments)
 	if stream.groups == nil {
@@ -105,6 +121,7 @@ func (v *VHost) dropGroupLocked(ch change) error {
 	if stream == nil {
 		return v.queueResource(ch.name).notFound()
 	}
+	v.catalog.noteDroppedLocked(stream.groups[ch.key])
 	delete(stream.groups, ch.key)
 	return nil
 }

@@ -10,12 +10,13 @@ const DelayedPrefix = "amq.delayed."
 
 const deduplicatedPrefix = "amq.deduplicated."
 
-func (x *Exchange) addHolderLocked(id QueueID) {
+func (x *Exchange) addHolderLocked(id QueueID, home uint64) {
 	name := DelayedPrefix + x.Name
 	if x.Kind == settings.DeduplicatedExchange {
 		name = deduplicatedPrefix + x.Name
 	}
-	x.holder = &Queue{QueueSpec: QueueSpec{Name: name, Durable: x.Durable}, endpoint: endpoint{vhost: x.vhost, index: x.index}, id: id, holds: x}
+	lasts := x.Durable || x.vhost.catalog.replicated // where no exchange belongs to one node
+	x.holder = &Queue{QueueSpec: QueueSpec{Name: name, Durable: lasts, home: home}, endpoint: endpoint{vhost: x.vhost, index: x.index}, id: id, holds: x}
 	x.vhost.catalog.announceLocked(x.holder)
 }
 
@@ -24,6 +25,13 @@ func (x *Exchange) holderID() QueueID {
 		return 0
 	}
 	return x.holder.id
+}
+
+func (x *Exchange) holderHome() uint64 {
+	if x.holder == nil {
+		return 0
+	}
+	return x.holder.home
 }
 
 // Holder returns the exchange's holder, or nil.

@@ -27,8 +27,16 @@ type Definitions struct {
 // exchanges that exist stay as they are. If any is wrong, nothing changes, and
 // the error names it.
 func (c *Catalog) Import(d Definitions) error {
+	if c.leader != nil {
+		request, err := d.request(c.leader.Run())
+		if err != nil {
+			return err
+		}
+		return c.tell(request...)
+	}
 	return c.update(func() (wal.Index, error) {
 		rehearsal := newCatalog(nil, c.options)
+		rehearsal.replicated = c.replicated
 		for _, ch := range c.describeLocked(d.vhosts()) {
 			if err := rehearsal.applyLocked(ch); err != nil {
 				return 0, err

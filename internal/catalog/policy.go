@@ -187,6 +187,9 @@ func (q *Queue) Paused() bool { return q.paused.Load() }
 // SetPaused stops or restarts the queue's deliveries, as durably as the queue.
 func (q *Queue) SetPaused(paused bool) error {
 	v, c := q.vhost, q.vhost.catalog
+	if v.mirrored() {
+		return v.tell(change{op: opPause, vhost: v.name, name: q.Name, id: q.id, paused: paused})
+	}
 	return c.update(func() (wal.Index, error) {
 		switch {
 		case v.queue(q.Name) != q:

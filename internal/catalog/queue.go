@@ -30,6 +30,8 @@ type QueueSpec struct {
 	AutoDelete bool
 	Owner      OwnerID // 0 unless it is exclusive
 	Arguments  wire.Table
+
+	home uint64 // see Home
 }
 
 // Lasts reports whether the queue outlives the broker's process.
@@ -67,8 +69,8 @@ func (q *Queue) Committed() bool { return q.vhost.catalog.isCommitted(q.index) }
 // may not store anything, since a crash could give its id to another.
 func (q *Queue) Await() error { return q.vhost.catalog.await(q.index) }
 
-func (s *QueueSpec) addition(v *VHost, id QueueID) change {
-	return change{op: opAddQueue, vhost: v.name, name: s.Name, id: id,
+func (s *QueueSpec) addition(vhost string, id QueueID) change {
+	return change{op: opAddQueue, vhost: vhost, name: s.Name, id: id, home: s.home,
 		durable: s.Durable, autoDelete: s.AutoDelete, owner: s.Owner, arguments: s.Arguments}
 }
 
@@ -82,6 +84,9 @@ func (v *VHost) Queue(name string, user OwnerID) (*Queue, error) {
 	q := v.queue(name)
 	if q == nil {
 		return nil, v.queueResource(name).notFound()
+	}
+	if v.mirrored() { // which has only what is committed
+		return q, q.checkAccess(user)
 	}
 	return q, cmp.Or(q.checkAccess(user), q.Await())
 }
@@ -137,6 +142,14 @@ func (v *VHost) Hidden(name string) *Queue {
 }
 
 func (v *VHost) addQueue(spec QueueSpec) (q *Queue, created bool, err error) {
+	for v.mirrored() {
+		spec.home = uint64(v.catalog.leader.Run())
+		created, err = v.ask(spec.addition(v.name, 0))
+		// Unless it has been deleted already. One that the client owns is from a request that was made twice.
+		if q = v.queue(spec.Name); q != nil || err != nil {
+			return q, created || q != nil && q.Owner != 0 && q.Owner == spec.Owner, err
+		}
+	}
 	err = v.catalog.update(func() (wal.Index, error) {
 		if q = v.queue(spec.Name); q != nil {
 			return q.index, nil
@@ -158,7 +171,13 @@ func (v *VHost) makeQueueLocked(spec QueueSpec, limited bool) error {
 		return invalid(`cannot declare queue "%s": queue limit in vhost "%s" (%d) is reached`, spec.Name, v.name, limit)
 	}
 	spec.Arguments = bytes.Clone(spec.Arguments)
-	return c.makeLocked(spec.addition(v, c.nextIDLocked(spec.Lasts())), spec.Lasts())
+	id := c.nextIDLocked(spec.Lasts())
+	if spec.Lasts() {
+		spec.home = c.shardForLocked(id)
+	} else if c.replicated && c.Roster().Running(Run(spec.home)) == nil {
+		return wire.Errorf(wire.ConnectionForced, "the cluster has given this node up; connect again")
+	}
+	return c.makeLocked(spec.addition(v.name, id), spec.Lasts())
 }
 
 // CheckEquivalent fails unless a declare describes this queue.
@@ -183,19 +202,29 @@ func (c *Catalog) nextIDLocked(lasts bool) QueueID {
 
 // announceLocked takes a new queue's id, and tells the observer.
 func (c *Catalog) announceLocked(q *Queue) {
-	if q.id > transientIDs {
-		c.lastTransientID = q.id
-	} else {
-		c.lastQueueID = max(c.lastQueueID, q.id)
-	}
-	if c.observer != nil {
+	if c.issueLocked(q.id); c.observer != nil {
 		c.observer.QueueAdded(q)
+	}
+}
+
+func (c *Catalog) issueLocked(id QueueID) {
+	if id >= transientIDs {
+		c.lastTransientID = max(c.lastTransientID, id)
+	} else {
+		c.lastQueueID = max(c.lastQueueID, id)
+	}
+}
+
+// noteDroppedLocked reports a queue to a mirror's observer, for whom every change is another's.
+func (c *Catalog) noteDroppedLocked(q *Queue) {
+	if c.leader != nil && q != nil {
+		c.effects.orphaned = append(c.effects.orphaned, q)
 	}
 }
 
 func (v *VHost) addQueueLocked(ch change) error {
 	q := &Queue{
-		QueueSpec: QueueSpec{ch.name, ch.durable, ch.autoDelete, ch.owner, ch.arguments},
+		QueueSpec: ch.queueSpec(),
 		endpoint:  endpoint{vhost: v, index: ch.index},
 		id:        ch.id,
 	}
@@ -211,6 +240,11 @@ func (v *VHost) addQueueLocked(ch change) error {
 // Its messages must have been deleted first.
 func (q *Queue) Drop() error {
 	v, c := q.vhost, q.vhost.catalog
+	if g := q.group; g != nil && v.mirrored() {
+		return c.tell(change{op: opDropGroup, vhost: v.name, name: q.Name, key: g.name, id: q.id})
+	} else if v.mirrored() {
+		return c.tell(change{op: opDropQueue, vhost: v.name, name: q.Name, id: q.id})
+	}
 	return c.update(func() (wal.Index, error) {
 		if g := q.group; g != nil && v.queue(q.Name) == g.stream && g.stream.groups[g.name] == q {
 			return 0, c.makeLocked(change{op: opDropGroup, vhost: v.name, name: q.Name, key: g.name}, true)
@@ -224,9 +258,7 @@ func (q *Queue) Drop() error {
 
 // Sync waits until every change made so far is committed, which an answer of
 // "it does not exist" relies on.
-func (v *VHost) Sync() error {
-	return v.catalog.update(func() (wal.Index, error) { return v.catalog.appended, nil })
-}
+func (v *VHost) Sync() error { return v.catalog.Sync() }
 
 func (v *VHost) dropQueueLocked(name string) error {
 	q, found := v.queues.LoadAndDelete(name)
@@ -237,6 +269,7 @@ func (v *VHost) dropQueueLocked(name string) error {
 		v.catalog.effects.orphaned = append(v.catalog.effects.orphaned, g)
 	}
 	q.groups = nil
+	v.catalog.noteDroppedLocked(q)
 	if q.removeIncoming(); !q.Hidden() {
 		v.queueCount.Add(-1)
 	}

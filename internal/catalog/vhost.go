@@ -77,8 +77,9 @@ func (v *VHost) dropLocked() {
 	c := v.catalog
 	c.removeDependentsLocked(func(id identity) bool { return id.vhost == v.name })
 	for name, q := range v.queues.All() {
-		_ = v.dropQueueLocked(name) // it exists
-		c.effects.orphaned = append(c.effects.orphaned, q)
+		if _ = v.dropQueueLocked(name); c.leader == nil { // it exists, and a mirror has reported it
+			c.effects.orphaned = append(c.effects.orphaned, q)
+		}
 	}
 	for name := range v.exchanges.All() {
 		_ = v.dropExchangeLocked(name)
@@ -93,9 +94,27 @@ func (v *VHost) Deleted() bool { return v.catalog.VHost(v.name) != v }
 
 func (v *VHost) checkExists() error {
 	if v.Deleted() {
-		return wire.Errorf(wire.NotFound, "no vhost '%s'", v.name)
+		return noVHost(v.name)
 	}
 	return nil
+}
+
+func noVHost(name string) error { return wire.Errorf(wire.NotFound, "no vhost '%s'", name) }
+
+// mirrored reports whether changes are for the leader to make.
+func (v *VHost) mirrored() bool { return v.catalog.leader != nil }
+
+// ask is the catalog's, unless the vhost has gone and its name may be another's.
+func (v *VHost) ask(ch change) (done bool, err error) {
+	if err := v.checkExists(); err != nil {
+		return false, err
+	}
+	return v.catalog.ask(ch)
+}
+
+func (v *VHost) tell(ch change) error {
+	_, err := v.ask(ch)
+	return err
 }
 
 // Spec returns what the vhost was last put as.
@@ -121,7 +140,7 @@ func (c *Catalog) addVHostLocked(name string) error {
 	v.Meter.Init(c.options.Sampler, &c.Meter, nil)
 	for _, spec := range builtInExchanges {
 		spec.Durable = true
-		if err := v.addExchangeLocked(spec.addition(v, 0)); err != nil {
+		if err := v.addExchangeLocked(spec.addition(name, 0, 0)); err != nil {
 			return err
 		}
 		v.exchange(spec.Name).builtIn = true
