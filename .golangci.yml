@@ -40,15 +40,19 @@ linters:
           deny:
             - {pkg: github.com/kancilmq/kancil$, desc: *down}
         under-amqp:
-          files: ["!$test", "**/internal/{broker,catalog,shard,store,journal,wal}/**"]
+          files: ["!$test", "**/internal/{broker,cluster,proxy,replica,catalog,shard,store,journal,wal}/**"]
           deny:
             - {pkg: github.com/kancilmq/kancil/internal/amqp, desc: *down}
             - {pkg: github.com/kancilmq/kancil/internal/api, desc: *down}
             - {pkg: github.com/kancilmq/kancil/internal/metrics, desc: *down}
         under-broker:
-          files: ["!$test", "**/internal/{catalog,shard,store,journal,wal}/**"]
+          files: ["!$test", "**/internal/{cluster,proxy,replica,catalog,shard,store,journal,wal}/**"]
           deny:
             - {pkg: github.com/kancilmq/kancil/internal/broker, desc: *down}
+        under-cluster:
+          files: ["!$test", "**/internal/{proxy,replica,catalog,shard,store,journal,wal}/**"]
+          deny:
+            - {pkg: github.com/kancilmq/kancil/internal/cluster, desc: *down}
         beside-or-under-catalog:
           files: ["!$test", "**/internal/{shard,store,journal,wal}/**"]
           deny:
@@ -94,6 +98,6 @@ linters:
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}
         leaves:
-          files: ["!$test", "**/internal/{config,flush,keyindex,memory,pace,password,stats,vfs,wire}/**"]
+          files: ["!$test", "**/internal/{config,flush,framed,varint,keyindex,memory,pace,password,stats,vfs,wire}/**"]
           deny:
             - {pkg: github.com/kancilmq/kancil, desc: *down}

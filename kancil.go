@@ -42,7 +42,12 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 	if cfg.DataDir == "" {
 		return nil, errors.New("no data directory is set")
 	}
-	b, err := broker.Open(brokerOptions(&cfg, logger))
+	options := brokerOptions(&cfg, logger)
+	var err error
+	if options.Cluster, err = clusterOptions(&cfg, logger); err != nil {
+		return nil, err
+	}
+	b, err := broker.Open(options)
 	if err != nil {
 		return nil, err
 	}
@@ -58,15 +63,15 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 	var askStop context.CancelFunc
 	s.stopAsked, askStop = context.WithCancel(context.Background())
 	messaging := amqp.NewServer(b, amqpOptions(&cfg, logger))
-	links := startLinks(b, messaging, logger)
+	links := startLinks(b, messaging, nodeName(&cfg), logger)
 	management := api.New(b, api.Options{
-		Logger: logger, Node: nodeName(), Version: Version(), Listeners: s.listeners.describe(), Shutdown: askStop, Links: links,
+		Logger: logger, Node: nodeName(&cfg), Version: Version(), Listeners: s.listeners.describe(), Shutdown: askStop, Links: links,
 		PathPrefix: cfg.HTTPPathPrefix, Headers: cfg.HTTPHeaders, DataDir: cfg.DataDir, MemoryBytes: cfg.MemoryBytes,
 		DiskFreeLimit: cfg.DiskFreeLimitBytes, MaxMessageBytes: cfg.MaxMessageBytes, DescriptorsMax: descriptorsMax(),
 		SessionTimeout: cfg.HTTPSessionTimeout,
 	})
 	scrapes := metrics.New(b, metrics.Options{
-		Logger: logger, Node: nodeName(), Version: Version(), PerObject: cfg.MetricsPerObject, Pacer: management.Pacer(), Links: links,
+		Logger: logger, Node: nodeName(&cfg), Version: Version(), PerObject: cfg.MetricsPerObject, Pacer: management.Pacer(), Links: links,
 		MemoryBytes: cfg.MemoryBytes, DiskFreeLimit: cfg.DiskFreeLimitBytes,
 	})
 	if cfg.MetricsAuth {
@@ -101,15 +106,17 @@ func brokerOptions(cfg *Config, logger *slog.Logger) broker.Options {
 	if cfg.DefaultUser != "guest" && len(cfg.LoopbackUsers) > 0 {
 		o.GuestLike = cfg.DefaultUser
 	}
-	o.ClusterName = nodeName()
+	if o.ClusterName = nodeName(cfg); cfg.Cluster.Enabled() {
+		o.ClusterName = "kancil" // the same on every node
+	}
 	o.Catalog.DefaultQueueType, o.Catalog.VHostsMax = settings.Label(cfg.DefaultQueueType), cfg.VhostMax
 	o.Provision = func(b *broker.Broker) error { return provision(b, cfg, logger) }
 	return o
 }
 
-func nodeName() string {
+func nodeName(cfg *Config) string {
 	name, _ := os.Hostname() // it is only a label
-	return "kancil@" + cmp.Or(name, "localhost")
+	return cmp.Or(cfg.Cluster.NodeName, "kancil@"+cmp.Or(name, "localhost"))
 }
 
 func amqpOptions(cfg *Config, logger *slog.Logger) amqp.Options {

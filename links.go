@@ -11,7 +11,7 @@ import (
 )
 
 // startLinks runs the shovels and the federation links. They must be closed before the server.
-func startLinks(b *broker.Broker, messaging *amqp.Server, logger *slog.Logger) *link.Manager {
+func startLinks(b *broker.Broker, messaging *amqp.Server, node string, logger *slog.Logger) *link.Manager {
 	return link.Start(link.Options{
 		Catalog: b.Catalog(), Logger: logger, ClusterName: b.ClusterName,
 		Connect: func(userName, name string) (_ net.Conn, err error) {
@@ -21,7 +21,7 @@ func startLinks(b *broker.Broker, messaging *amqp.Server, logger *slog.Logger) *
 					return nil, fmt.Errorf("user '%s', who made the link, is gone; set its parameter again", userName)
 				}
 			}
-			return messaging.DialAs(user, name, nodeName()), nil
+			return messaging.DialAs(user, name, node), nil
 		},
 	})
 }

@@ -84,7 +84,12 @@ func (c *connection) run() {
 			c.readFailed(err)
 			continue
 		}
-		c.pulse.beginWork()
+		if c.pulse.beginWork(); c.phase == running {
+			if err := c.server.broker.Current(); err != nil {
+				c.dropParked()
+				c.fail(err, 0)
+			}
+		}
 		used := c.handleInput(c.in.bytes(), c.phase == running && (c.parked.frames != nil || c.server.broker.Blocked()))
 		c.endBatch()
 		c.in.consume(used)

@@ -90,6 +90,10 @@ func (c *connection) logIn(m *wire.ConnectionStartOk) {
 		c.drop("its login is malformed, or its mechanism is not offered", "mechanism", m.Mechanism)
 		return
 	}
+	if err := c.server.broker.Serving(); err != nil {
+		c.fail(err, 0)
+		return
+	}
 	var user broker.User
 	var err error
 	local := isLoopback(c.socket.RemoteAddr()) && !listen.Proxied(c.socket)

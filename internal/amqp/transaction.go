@@ -1,6 +1,9 @@
 package amqp
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/store"
@@ -20,22 +23,22 @@ func (t *transaction) hold(d delivery, outcome shard.Outcome) {
 	t.deliveries, t.outcomes = append(t.deliveries, d), append(t.outcomes, outcome)
 }
 
-// removals returns a test for the messages that the transaction takes out of their queues.
-func (t *transaction) removals() func(shard.QueueID, store.Seq) bool {
-	type message struct {
-		queue shard.QueueID
-		seq   store.Seq
-	}
-	var removed map[message]bool // only a duplicate asks
-	return func(queue shard.QueueID, seq store.Seq) bool {
-		if removed == nil {
-			removed = map[message]bool{}
-			for i, d := range t.deliveries {
-				removed[message{d.from.Queue(), d.seq}] = t.outcomes[i] <= shard.Rejected
-			}
+// removals yields the messages that the transaction takes out of their queues.
+func (t *transaction) removals(yield func(shard.QueueID, store.Seq) bool) {
+	for i, d := range t.deliveries {
+		if t.outcomes[i] <= shard.Rejected && !yield(d.from.Queue(), d.seq) {
+			return
 		}
-		return removed[message{queue, seq}]
 	}
+}
+
+// checkHeld fails if a failover has taken back any of some deliveries, which
+// others may then handle again.
+func checkHeld(deliveries []delivery) error {
+	if slices.ContainsFunc(deliveries, func(d delivery) bool { return d.from.Lost() }) {
+		return broker.ErrPartial
+	}
+	return nil
 }
 
 func (ch *channel) selectTransactions() error {
@@ -56,15 +59,19 @@ func (ch *channel) commit() error {
 	if t == nil {
 		return errNotTransactional
 	}
-	if err := t.Commit(ch.sendReturn, t.removals()); err != nil || len(t.deliveries) == 0 {
+	if err := checkHeld(t.deliveries); err != nil {
+		return err
+	}
+	if err := t.Commit(ch.sendReturn, t.removals); err != nil || len(t.deliveries) == 0 {
 		return err
 	}
 	for i, d := range t.deliveries {
 		ch.addSettlement(d, t.outcomes[i])
 	}
+	settled := t.deliveries
 	t.deliveries, t.outcomes = nil, nil
 	ch.endBatch()
-	return ch.session.Sync()
+	return cmp.Or(ch.session.Sync(), checkHeld(settled))
 }
 
 func (ch *channel) rollback() error {

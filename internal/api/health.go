@@ -52,6 +52,15 @@ func (c *call) checkStorage() (verdict, error) {
 	}
 }
 
+func (c *call) checkReady() (verdict, error) {
+	if node := c.broker.Cluster(); node != nil {
+		if err := node.Ready(); err != nil {
+			return failed(err.Error()), nil
+		}
+	}
+	return c.checkStorage()
+}
+
 func (c *call) checkVHost() (verdict, error) {
 	if err := c.inSession((*broker.Session).Sync); err != nil {
 		return verdict{}, err

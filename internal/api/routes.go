@@ -38,7 +38,7 @@ var routes = []route{
 	{"GET /aliveness-test/{vhost}", managers, "Check that the user can enter a vhost and that storage commits", check((*call).checkVHost)},
 	{"GET /healthchecks/node", managers, "Check that storage works", storageCheck},
 	{"GET /health/checks/is-in-service", anyone, "Check that storage works", storageCheck},
-	{"GET /health/checks/ready-to-serve-clients", anyone, "Check that storage works", storageCheck},
+	{"GET /health/checks/ready-to-serve-clients", anyone, "Check that the node takes clients", check((*call).checkReady)},
 	{"GET /health/checks/virtual-hosts", managers, "Check that storage works", storageCheck},
 	{"GET /health/checks/metadata-store/initialized", managers, "Check that storage works", storageCheck},
 	{"GET /health/checks/metadata-store/initialized/with-data", managers, "Check that storage works", storageCheck},

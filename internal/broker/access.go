@@ -128,7 +128,7 @@ func (o *observer) AccessChanged() {
 	b := (*Broker)(o)
 	b.rulesMu.Lock() // so that no call returns while another is acting on its change
 	defer b.rulesMu.Unlock()
-	narrowed := false
+	narrowed := b.member != nil // where other nodes have the connections
 	for _, s := range b.Connections() {
 		grant := s.user.Grant(s.vhost)
 		narrowed = s.heeded.Swap(grant) != grant && !grant.AllowsAll(catalog.Read) || narrowed

@@ -12,7 +12,8 @@ const BlockedReason = "low on disk"
 type alarm struct {
 	over      atomic.Pointer[chan struct{}] // nil while it is off; closed as it ends
 	freeBytes atomic.Int64
-	failing   bool // the last check's own
+	low       atomic.Bool // this node's own disk is
+	failing   bool        // the last check's own
 }
 
 // Blocked reports whether clients' messages must wait for room on the disk.
@@ -28,6 +29,10 @@ func (b *Broker) Unblocked() <-chan struct{} {
 }
 
 var alreadyOver = func() chan struct{} { c := make(chan struct{}); close(c); return c }()
+
+// DiskAlarm reports whether this node's own disk is nearly full. In a cluster,
+// the disks of others can block it too.
+func (b *Broker) DiskAlarm() bool { return b.alarm.low.Load() }
 
 // DiskFreeBytes returns the room on the disk, as of a second ago at most.
 func (b *Broker) DiskFreeBytes() int64 { return b.alarm.freeBytes.Load() }
@@ -45,10 +50,15 @@ func (b *Broker) checkDisk() time.Duration {
 	} else {
 		b.alarm.freeBytes.Store(free)
 	}
-	switch low := free < o.DiskFreeLimit; {
+	b.alarm.low.Store(free < o.DiskFreeLimit)
+	switch low := b.DiskAlarm() || b.member != nil && b.member.node.Starved(); {
 	case low == b.Blocked():
 	case low:
 		b.alarm.over.Store(new(make(chan struct{})))
+		if !b.DiskAlarm() {
+			o.Logger.Warn("the disks of other nodes are low, and some shard needs them, so publishers are blocked")
+			break
+		}
 		o.Logger.Warn("the disk is low, so publishers are blocked; free some, or consume messages", "free_bytes", free, "disk_free_limit", o.DiskFreeLimit)
 	default:
 		close(*b.alarm.over.Swap(nil))

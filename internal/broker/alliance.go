@@ -1,11 +1,14 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
 	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/proxy"
+	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/shard"
 )
 
@@ -35,16 +38,16 @@ type departure struct {
 }
 
 func (s *Session) consumePartitions(partitions []*catalog.Queue, spec ConsumerSpec, options shard.ConsumerOptions) (*Subscription, error) {
-	var streams []*queue // all are found first, so that a refusal leaves no group behind
+	var streams []*catalog.Queue // all are found first, so that a refusal leaves no group behind
 	for _, partition := range partitions {
-		q, err := s.findQueue(catalog.Read, partition.Name)
+		definition, err := s.findDefinition(catalog.Read, partition.Name)
 		if err != nil {
 			return nil, err
 		}
-		if !q.isStream {
+		if definition.Label() != settings.Stream {
 			return nil, partition.NotFound()
 		}
-		streams = append(streams, q)
+		streams = append(streams, definition)
 	}
 	sub := s.newSubscription(spec, options.Sink)
 	sub.alliance, sub.settled = &allianceKey{vhost: s.vhost, name: spec.Queue}, make(chan struct{})
@@ -54,20 +57,28 @@ func (s *Session) consumePartitions(partitions []*catalog.Queue, spec ConsumerSp
 	}
 	sub.window.SetLimit(options.Prefetch)
 	options.Prefetch, options.Window = 0, &sub.window
-	for _, q := range streams {
-		if err := sub.attach(q, options); err != nil {
+	id := s.broker.nextID()
+	for i, definition := range streams {
+		if err := sub.add(definition, options, windowNumber(id, 0), proxy.Seat{Member: id, Partition: i}); err != nil {
 			sub.cancelParts(s.due)
 			return nil, err
 		}
 	}
-	s.broker.alliances.join(sub, s.due)
+	if sub.far == nil {
+		s.broker.alliances.join(sub, s.due)
+	}
 	return sub, nil
 }
 
-func (sub *Subscription) cancelParts(due *flush.List) {
+func (sub *Subscription) cancelParts(due *flush.List) (first bool) {
+	if sub.left.Swap(true) {
+		return false
+	}
+	_ = sub.session.cancelFar(sub, due) // only a deletion can fail
 	for _, p := range sub.parts {
 		p.Cancel(true, due)
 	}
+	return true
 }
 
 func (as *alliances) join(sub *Subscription, due *flush.List) {
@@ -87,6 +98,9 @@ func (as *alliances) join(sub *Subscription, due *flush.List) {
 
 // leave reports whether the subscription was a member.
 func (as *alliances) leave(sub *Subscription, due *flush.List) bool {
+	if sub.far != nil {
+		return sub.cancelParts(due)
+	}
 	as.mu.Lock()
 	a := as.byKey[*sub.alliance]
 	if a == nil || !slices.Contains(a.members, sub) {
@@ -102,8 +116,25 @@ func (as *alliances) leave(sub *Subscription, due *flush.List) bool {
 	return true
 }
 
-// rebalance evens out the shares, and moves as few partitions as that takes.
+// rebalance shares out the partitions anew.
 func (a *alliance) rebalance(due *flush.List) {
+	if len(a.members) > 0 && a.members[0].seat.Member != 0 {
+		a.follow(a.bySeat(), due)
+	} else {
+		a.follow(a.evenly(), due)
+	}
+}
+
+// bySeat is for a cluster, where an alliance has one partition and others lead the
+// rest. They all see the same members, and so agree on shares without a word.
+func (a *alliance) bySeat() map[*queue]*part {
+	members := slices.SortedFunc(slices.Values(a.members), func(a, b *Subscription) int { return cmp.Compare(a.seat.Member, b.seat.Member) })
+	p := members[members[0].seat.Partition%len(members)].parts[0]
+	return map[*queue]*part{p.queue: p}
+}
+
+// evenly moves as few partitions as even shares take.
+func (a *alliance) evenly() map[*queue]*part {
 	var partitions []*queue
 	candidates := map[*queue][]*part{}
 	for _, m := range a.members {
@@ -131,6 +162,12 @@ func (a *alliance) rebalance(due *flush.List) {
 		p := slices.MinFunc(candidates[q], func(a, b *part) int { return loads[a.sub] - loads[b.sub] })
 		owners[q] = p
 		loads[p.sub]++
+	}
+	return owners
+}
+
+func (a *alliance) follow(owners map[*queue]*part, due *flush.List) {
+	for q, p := range owners {
 		if old := a.owners[q]; old != p {
 			if p.SetPriority(1, due); old != nil {
 				old.SetPriority(0, due)

@@ -33,7 +33,8 @@ type Broker struct {
 	options Options
 	lock    io.Closer
 	catalog *catalog.Catalog
-	shard   *shard.Shard
+	shard   *shard.Shard // in a cluster, the one that is not replicated
+	member  *tenant      // nil on a single node
 	queues  *xsync.Map[catalog.QueueID, *queue]
 	notices notices
 	rulesMu sync.Mutex // so that the last change to a queue's rules is applied last
@@ -48,6 +49,7 @@ type Broker struct {
 	events      [EventKinds]atomic.Uint64 // of all queues, deleted ones too
 
 	outgoing *worklist[*queue]         // have letters
+	orphans  *worklist[*queue]         // have lost their definitions, in a cluster
 	expired  *worklist[*catalog.Queue] // have deleted themselves
 	leaving  *worklist[departure]      // members of super streams that a partition has ended
 	eventful *worklist[*queue]         // have events for the log
@@ -63,7 +65,7 @@ type Broker struct {
 
 // Open locks the data directory and recovers what is in it.
 func Open(options Options) (*Broker, error) {
-	lock, err := claimDirectory(options.FS, options.DataDir)
+	lock, err := claimDirectory(options.FS, options.DataDir, options.Cluster != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +75,7 @@ func Open(options Options) (*Broker, error) {
 		queues:      xsync.NewMap[catalog.QueueID, *queue](),
 		notices:     notices{logger: options.Logger},
 		outgoing:    newWorklist[*queue](),
+		orphans:     newWorklist[*queue](),
 		expired:     newWorklist[*catalog.Queue](),
 		leaving:     newWorklist[departure](),
 		alliances:   alliances{byKey: map[allianceKey]*alliance{}},
@@ -107,9 +110,10 @@ func openOver[M, O any](b *Broker, name string, files wal.Options, open func(jou
 	return machine, nil
 }
 
-func (b *Broker) start() error {
-	err := b.recover()
-	if err == nil {
+func (b *Broker) start() (err error) {
+	if b.options.Cluster != nil {
+		err = b.join()
+	} else if err = b.recover(); err == nil {
 		if err := b.options.Provision(b); err != nil {
 			return err // which is not the directory's fault
 		}
@@ -138,11 +142,16 @@ func (b *Broker) recover() (err error) {
 	if err := markInitialised(o.FS, o.DataDir); err != nil {
 		return err
 	}
+	b.startWorklists()
+	return nil
+}
+
+func (b *Broker) startWorklists() {
 	b.outgoing.start(newForwarder(b).forward)
+	b.orphans.start(forgetOrphans)
 	b.expired.start(b.finishExpiries)
 	b.leaving.start(b.finishDepartures)
 	b.eventful.start(b.report)
-	return nil
 }
 
 // resume lets the queues' rules act, and finishes the deletions that were under way.
@@ -162,6 +171,10 @@ func (b *Broker) watch(firstPause time.Duration) {
 	disk, samples := time.NewTimer(firstPause), time.NewTicker(stats.SamplePeriod)
 	defer disk.Stop()
 	defer samples.Stop()
+	var nodeFailed <-chan struct{}
+	if b.member != nil {
+		nodeFailed = b.member.node.Failed()
+	}
 	for {
 		select {
 		case <-disk.C:
@@ -174,6 +187,7 @@ func (b *Broker) watch(firstPause time.Duration) {
 			return
 		case <-b.catalog.Failed():
 		case <-b.shard.Failed():
+		case <-nodeFailed:
 		}
 		close(b.failed)
 		return
@@ -209,8 +223,12 @@ func (b *Broker) Close() error { return b.CloseThen(func() {}) }
 
 // CloseThen is Close with a last step to take while the directory is still locked.
 func (b *Broker) CloseThen(last func()) error {
-	b.end()
+	var memberErr error
+	if b.end(); b.member != nil {
+		memberErr = b.member.leave()
+	}
 	b.workers.Wait()
+	b.orphans.stop()
 	b.expired.stop() // first, since it waits for letters to be carried
 	b.leaving.stop()
 	b.outgoing.stop()
@@ -226,5 +244,5 @@ func (b *Broker) CloseThen(last func()) error {
 		catalogErr = b.catalog.Close()
 	}
 	last()
-	return cmp.Or(shardErr, catalogErr, b.lock.Close())
+	return cmp.Or(memberErr, shardErr, catalogErr, b.lock.Close())
 }

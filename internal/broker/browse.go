@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"io"
 	"time"
 
@@ -67,14 +68,12 @@ func (m *Shown) WriteBody(w io.Writer, limit int) error {
 func (s *Session) Peek(name string, skip, count int, visit func(*Shown) error) error {
 	q, err := s.findQueue(catalog.Read, name)
 	if locked := s.vhost.Find(name); locked != nil && locked.Owner != 0 { // a look disturbs no owner
-		if q, err = s.broker.queue(locked), s.AllowQueue(catalog.Read, name); q == nil {
-			err = locked.NotFound()
-		}
+		q, err = s.broker.hosted(locked)
+		err = cmp.Or(s.AllowQueue(catalog.Read, name), err)
 	}
 	if holder := s.vhost.Hidden(name); holder != nil && holder.Holds() != nil {
-		if q, err = s.broker.queue(holder), s.AllowExchange(catalog.Read, holder.Holds().Name); q == nil {
-			err = holder.NotFound()
-		}
+		q, err = s.broker.hosted(holder)
+		err = cmp.Or(s.AllowExchange(catalog.Read, holder.Holds().Name), err)
 	}
 	if err != nil {
 		return err
@@ -139,7 +138,9 @@ func (s *Session) Take(name string, count int, outcome shard.Outcome, visit func
 		}
 	}
 	shard.Settle(held, s.due)
-	s.due.Run()
+	if s.due.Run(); s.broker.member != nil { // or the next request, to another node, might come first
+		err = cmp.Or(err, s.Sync())
+	}
 	return err
 }
 
@@ -180,11 +181,11 @@ func (s *Session) PublishNow(m Message) (routed bool, err error) {
 
 // SetPaused stops or restarts a queue's deliveries.
 func (s *Session) SetPaused(name string, paused bool) error {
-	q, err := s.findQueue(catalog.Configure, name)
+	definition, err := s.findDefinition(catalog.Configure, name)
 	if err != nil {
 		return err
 	}
-	return q.definition.SetPaused(paused)
+	return definition.SetPaused(paused)
 }
 
 // Explain shows where a message would go.

@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/kancilmq/kancil/internal/flush"
-	"github.com/kancilmq/kancil/internal/store"
 )
 
 // A Confirmer learns the outcomes of a publisher's messages, in order. It may
@@ -48,15 +47,19 @@ func (c *confirms) number() {
 }
 
 // expect returns a waiter that must be told the outcome of one batch.
-func (c *confirms) expect() store.Waiter {
+func (c *confirms) expect() *receipt {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.open.waits++
 	return c.open
 }
 
-// refuse marks a message since the last flush for a nack.
-func (c *confirms) refuse(number uint64) { c.open.refused = append(c.open.refused, number) }
+// refuse marks one of the receipt's messages for a nack.
+func (r *receipt) refuse(number uint64) {
+	r.confirms.mu.Lock()
+	defer r.confirms.mu.Unlock()
+	r.refused = append(r.refused, number)
+}
 
 // seal says that every message so far has been handed to its queues.
 func (c *confirms) seal(due *flush.List) {
@@ -65,7 +68,6 @@ func (c *confirms) seal(due *flush.List) {
 		return
 	}
 	c.open = nil
-	slices.Sort(r.refused)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r.last = c.numbered
@@ -90,6 +92,7 @@ func (r *receipt) Done(err error, due *flush.List) {
 
 func (c *confirms) reportLocked(due *flush.List) {
 	for r := c.oldest; r != nil && r.waits == 0; r = r.next {
+		slices.Sort(r.refused)
 		for i, number := range r.refused {
 			if i == 0 || r.refused[i-1]+1 < number {
 				c.confirmLocked(number-1, !r.failed, due)

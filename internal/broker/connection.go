@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/tls"
 	"maps"
 	"net"
@@ -28,6 +29,7 @@ type Client interface {
 // ClientInfo is a connection at one moment.
 type ClientInfo struct {
 	Name        string
+	Node        string // empty for this one; of another, only Name and Peer are known
 	Protocol    string
 	Peer, Local net.Addr
 	ConnectedAt time.Time
@@ -93,7 +95,7 @@ func (s *Session) Connect(client Client) error {
 	ofVHost, ofUser, _ := s.limits()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := s.checkAdmitted(); err != nil { // again, so that no revocation misses it
+	if err := cmp.Or(b.Serving(), s.checkAdmitted()); err != nil { // again, so that no revocation misses it
 		return err
 	}
 	if limit, reached := b.catalog.Reached(ofVHost, c.counts[ofVHost]); reached {

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/flush"
+	"github.com/kancilmq/kancil/internal/proxy"
 	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/store"
@@ -17,15 +19,34 @@ func (s *Session) Consume(spec ConsumerSpec, options shard.ConsumerOptions) (*Su
 	if partitions := s.vhost.Partitions(spec.Queue); partitions != nil && s.vhost.Find(spec.Queue) == nil {
 		return s.consumePartitions(partitions, spec, options)
 	}
-	q, err := s.findQueue(catalog.Read, spec.Queue)
+	definition, err := s.findDefinition(catalog.Read, spec.Queue)
 	if err != nil {
 		return nil, err
 	}
+	return s.subscribe(definition, spec, options)
+}
+
+func (s *Session) subscribe(definition *catalog.Queue, spec ConsumerSpec, options shard.ConsumerOptions) (*Subscription, error) {
 	sub := s.newSubscription(spec, options.Sink)
-	if err := sub.attach(q, options); err != nil {
+	if err := sub.add(definition, options, windowNumber(uint64(s.id), spec.Channel), proxy.Seat{}); err != nil {
 		return nil, err
 	}
 	return sub, nil
+}
+
+// windowNumber tells apart the windows of this node, given an id from nextID.
+func windowNumber(id uint64, channel uint16) uint64 { return id<<16 | uint64(channel) }
+
+// add gives the subscription a consumer of a queue, wherever that is.
+func (sub *Subscription) add(definition *catalog.Queue, options shard.ConsumerOptions, window uint64, seat proxy.Seat) error {
+	if sub.session.broker.member != nil {
+		return sub.attachFar(definition, options, window, seat)
+	}
+	q, err := sub.session.broker.hosted(definition)
+	if err != nil {
+		return err
+	}
+	return sub.attach(q, options)
 }
 
 func (s *Session) newSubscription(spec ConsumerSpec, sink shard.Sink) *Subscription {
@@ -55,21 +76,36 @@ func (sub *Subscription) attach(q *queue, options shard.ConsumerOptions) (err er
 		p.Cancel(true, s.due)
 		return err
 	}
-	sub.parts = append(sub.parts, p)
+	sub.definition, sub.parts = p.queue.definition, append(sub.parts, p)
 	return nil
 }
 
 // Get takes one message, as shard.Queue.Get does.
 func (s *Session) Get(name string, noAck bool, take func(from *shard.Consumer, entry *store.Entry, left int)) (found bool, err error) {
-	q, err := s.findQueue(catalog.Read, name)
+	definition, err := s.findDefinition(catalog.Read, name)
 	if err != nil {
 		return false, err
 	}
+	if s.broker.member != nil {
+		p, err := s.reach(definition)
+		if err != nil {
+			return false, err
+		}
+		found, err = p.Get(shard.QueueID(definition.ID()), noAck, take, s.due)
+		return found, farRefusal(definition, err)
+	}
+	q, err := s.broker.hosted(definition)
+	if err != nil {
+		return false, err
+	}
+	return q.get(shard.ConsumerOptions{NoAck: noAck}, take, s.due)
+}
+
+func (q *queue) get(options shard.ConsumerOptions, take func(*shard.Consumer, *store.Entry, int), due *flush.List) (found bool, err error) {
 	if q.isStream {
 		return false, wire.Errorf(wire.NotImplemented, "basic.get not supported by stream queues %s", q.definition)
 	}
-	options := shard.ConsumerOptions{NoAck: noAck, DefaultTimeout: s.broker.options.ConsumerTimeout.Milliseconds()}
-	options.Timeout = settings.None
-	found, err = q.Get(options, take, s.due)
+	options.Timeout, options.DefaultTimeout = settings.None, q.broker.options.ConsumerTimeout.Milliseconds()
+	found, err = q.Get(options, take, due)
 	return found, q.refusal(err)
 }

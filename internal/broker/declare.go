@@ -1,35 +1,49 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"strings"
 
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/proxy"
 	"github.com/kancilmq/kancil/internal/settings"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
-// findQueue finds a queue that the session has a right to.
-func (s *Session) findQueue(right catalog.Right, name string) (*queue, error) {
+// findDefinition finds a queue that the session has a right to.
+func (s *Session) findDefinition(right catalog.Right, name string) (*catalog.Queue, error) {
 	name = catalog.CleanName(name)
 	if err := s.AllowQueue(right, name); err != nil {
 		return nil, err
 	}
-	return s.lookUpQueue(name)
+	s.due.Run()
+	return s.vhost.Queue(name, s.id)
 }
 
-func (s *Session) lookUpQueue(name string) (*queue, error) {
-	s.due.Run()
-	definition, err := s.vhost.Queue(name, s.id)
+// findQueue is findDefinition for one that this node must run.
+func (s *Session) findQueue(right catalog.Right, name string) (*queue, error) {
+	definition, err := s.findDefinition(right, name)
 	if err != nil {
 		return nil, err
 	}
-	q := s.broker.queue(definition)
-	if q == nil {
-		return nil, definition.NotFound()
+	return s.broker.hosted(definition)
+}
+
+func (b *Broker) hosted(definition *catalog.Queue) (*queue, error) {
+	switch q := b.queue(definition); {
+	case q != nil:
+		return q, nil
+	case b.member != nil:
+		return nil, ErrElsewhere
 	}
-	return q, nil
+	return nil, definition.NotFound()
+}
+
+func isNotFound(err error) bool {
+	refusal, ok := errors.AsType[*wire.Error](err)
+	return ok && refusal.Code == wire.NotFound
 }
 
 // A QueueStatus answers a declare.
@@ -42,16 +56,30 @@ type QueueStatus struct {
 }
 
 // use fails if the queue is being deleted.
-func (b *Broker) use(definition *catalog.Queue) (QueueStatus, error) {
-	if q := b.queue(definition); q != nil {
-		if status := q.Use(); !status.Deleted {
-			if definition.Holds() != nil {
-				status.Ready = status.Waiting + status.Letters
-			}
-			return QueueStatus{definition.Name, status.Ready, status.Consumers, false, status.Sated}, nil
-		}
+func (q *queue) use() (QueueStatus, error) {
+	status := q.Use()
+	if status.Deleted {
+		return QueueStatus{}, q.definition.NotFound()
 	}
-	return QueueStatus{}, definition.NotFound()
+	if q.definition.Holds() != nil {
+		status.Ready = status.Waiting + status.Letters
+	}
+	return QueueStatus{q.definition.Name, status.Ready, status.Consumers, false, status.Sated}, nil
+}
+
+func (s *Session) use(definition *catalog.Queue) (QueueStatus, error) {
+	if s.broker.member != nil {
+		reply, err := s.call(definition, proxy.Request{Op: proxy.OpUse})
+		if err != nil {
+			return QueueStatus{}, err
+		}
+		return QueueStatus{definition.Name, reply.Count, reply.Consumers, false, reply.Sated}, nil
+	}
+	q, err := s.broker.hosted(definition)
+	if err != nil {
+		return QueueStatus{}, err
+	}
+	return q.use()
 }
 
 // InspectQueue is a passive declare. Of a delayed exchange's holder, it counts
@@ -61,13 +89,14 @@ func (s *Session) InspectQueue(name string) (QueueStatus, error) {
 		return QueueStatus{Name: name, Consumers: 1}, nil
 	}
 	if hidden := s.vhost.Hidden(name); hidden != nil {
-		return s.broker.use(hidden)
+		return s.use(hidden)
 	}
-	q, err := s.lookUpQueue(catalog.CleanName(name))
+	s.due.Run()
+	definition, err := s.vhost.Queue(catalog.CleanName(name), s.id)
 	if err != nil {
 		return QueueStatus{}, err
 	}
-	return s.broker.use(q.definition)
+	return s.use(definition)
 }
 
 // DeclareQueue makes a queue, or checks that an equivalent one exists. An empty
@@ -94,14 +123,15 @@ func (s *Session) DeclareQueue(spec catalog.QueueSpec, exclusive bool) (QueueSta
 		if err != nil {
 			return QueueStatus{}, err
 		}
-		status, deleted := s.broker.use(definition)
-		switch {
-		case created: // a very short x-expires may have ended it already
+		if created {
 			s.adopt(definition)
-			status.Name, status.Created = definition.Name, true
-			return status, nil
-		case deleted == nil:
-			return status, definition.CheckEquivalent(&spec)
+			if q := s.broker.queue(definition); q != nil { // a very short x-expires may have ended it already
+				q.Use()
+			}
+			return QueueStatus{Name: definition.Name, Created: true}, nil
+		}
+		if status, err := s.use(definition); !isNotFound(err) {
+			return status, cmp.Or(err, definition.CheckEquivalent(&spec))
 		}
 		if err := s.broker.finishDeletion(definition); err != nil {
 			return QueueStatus{}, err
@@ -127,36 +157,58 @@ func (s *Session) adopt(definition *catalog.Queue) {
 
 // PurgeQueue removes a queue's ready messages and returns their number.
 func (s *Session) PurgeQueue(name string) (int, error) {
-	q, err := s.findQueue(catalog.Read, name)
+	definition, err := s.findDefinition(catalog.Read, name)
+	switch {
+	case err != nil:
+		return 0, err
+	case definition.Label() == settings.Stream:
+		return 0, wire.Errorf(wire.NotImplemented, "queue.purge not supported by stream queues %s", definition)
+	case s.broker.member != nil:
+		reply, err := s.call(definition, proxy.Request{Op: proxy.OpPurge})
+		return reply.Count, err
+	}
+	q, err := s.broker.hosted(definition)
 	if err != nil {
 		return 0, err
-	}
-	if q.isStream {
-		return 0, wire.Errorf(wire.NotImplemented, "queue.purge not supported by stream queues %s", q.definition)
 	}
 	purged, err := q.Purge()
 	if err != nil {
 		return 0, q.refusal(err)
 	}
-	if purged > 0 && q.definition.Lasts() {
+	if purged > 0 && definition.Lasts() {
 		err = s.Sync() // an operator who purged must not see the messages again
 	}
 	return purged, err
 }
 
 // DeleteQueue removes a queue, if it exists, and returns how many messages were ready.
-func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) {
-	q, err := s.findQueue(catalog.Configure, name)
-	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == wire.NotFound {
+func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (ready int, err error) {
+	definition, err := s.findDefinition(catalog.Configure, name)
+	if err == nil {
+		ready, err = s.deleteQueue(definition, ifUnused, ifEmpty)
+	}
+	if isNotFound(err) {
 		return 0, s.vhost.Sync()
 	}
+	return ready, err
+}
+
+func (s *Session) deleteQueue(definition *catalog.Queue, ifUnused, ifEmpty bool) (int, error) {
+	if s.broker.member != nil {
+		reply, err := s.call(definition, proxy.Request{Op: proxy.OpDelete, IfUnused: ifUnused, IfEmpty: ifEmpty})
+		if err == nil {
+			delete(s.exclusive, definition)
+		}
+		return reply.Count, err
+	}
+	q, err := s.broker.hosted(definition)
 	if err != nil {
 		return 0, err
 	}
-	return s.deleteQueue(q, ifUnused, ifEmpty)
+	return s.deleteHosted(q, ifUnused, ifEmpty)
 }
 
-func (s *Session) deleteQueue(q *queue, ifUnused, ifEmpty bool) (int, error) {
+func (s *Session) deleteHosted(q *queue, ifUnused, ifEmpty bool) (int, error) {
 	ready, err := q.Delete(ifUnused, ifEmpty, s.due)
 	if err != nil {
 		return 0, q.refusal(err)

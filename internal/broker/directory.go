@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kancilmq/kancil/internal/cluster"
 	"github.com/kancilmq/kancil/internal/vfs"
 )
 
@@ -18,6 +19,9 @@ import (
 //	FORMAT    "kancil 1", written once both journals exist
 //	catalog/  the journal of the definitions
 //	shard-0/  the journal of the messages
+//
+// A member of a cluster has its NODE, more shards, and the state of each replica
+// beside its folder. Package replica describes those.
 const (
 	lockFile   = "LOCK"
 	formatFile = "FORMAT"
@@ -28,7 +32,7 @@ const (
 )
 
 // claimDirectory creates or checks a data directory, and locks it.
-func claimDirectory(disk vfs.FS, dir string) (io.Closer, error) {
+func claimDirectory(disk vfs.FS, dir string, clustered bool) (io.Closer, error) {
 	if err := disk.MkdirAll(dir); err != nil {
 		return nil, fmt.Errorf("creating data directory %q; choose another --data-dir: %w", dir, err)
 	}
@@ -39,14 +43,20 @@ func claimDirectory(disk vfs.FS, dir string) (io.Closer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("locking data directory %q: %w", dir, err)
 	}
-	if err := checkFormat(disk, dir); err != nil {
+	if err := checkFormat(disk, dir, clustered); err != nil {
 		_ = lock.Close() // err says more
 		return nil, fmt.Errorf("data directory %q: %w", dir, err)
 	}
 	return lock, nil
 }
 
-func checkFormat(disk vfs.FS, dir string) error {
+func checkFormat(disk vfs.FS, dir string, clustered bool) error {
+	switch claimed, err := cluster.Claims(disk, dir); {
+	case claimed && !clustered:
+		return errors.New("it is that of a member of a cluster; start it with --cluster-addr and the cluster's other settings")
+	case claimed || err != nil:
+		return err
+	}
 	found, err := vfs.ReadFile(disk, filepath.Join(dir, formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

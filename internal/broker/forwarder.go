@@ -55,6 +55,7 @@ func newForwarder(b *Broker) *forwarder {
 
 func (f *forwarder) forward(queues []*queue) {
 	for len(queues) > 0 {
+		current := f.broker.Current() == nil // or else no route can be trusted, and all letters are kept
 		var trip []*carried
 		for size := 0; len(queues) > 0 && size < tripBytesMax; queues = queues[1:] {
 			if c := collect(queues[0]); c != nil {
@@ -63,7 +64,7 @@ func (f *forwarder) forward(queues []*queue) {
 				trip, size = append(trip, c), size+c.Bytes
 			}
 		}
-		safe := f.tally.await(&f.staging)
+		safe := f.tally.await(&f.staging) && current
 		for _, c := range trip {
 			c.finish(safe, &f.due)
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/cluster"
 	"github.com/kancilmq/kancil/internal/password"
 	"github.com/kancilmq/kancil/internal/store"
 	"github.com/kancilmq/kancil/internal/vfs"
@@ -48,6 +49,14 @@ type Options struct {
 	CatalogFiles wal.Options
 	Store        store.Options
 	StoreFiles   wal.Options
+
+	// Cluster makes the broker a node of one, unless it is nil. The broker fills in
+	// its disk, its logger and the options of its files.
+	Cluster *cluster.Options
+	// StoreFor takes the place of Store there, for each of some shards and the node's own.
+	StoreFor func(shards int) store.Options
+	// PendingBytes bounds the messages that one shard has yet to answer.
+	PendingBytes int
 }
 
 // OptionsFor returns the options for a directory on disk and a memory budget.
@@ -65,6 +74,8 @@ func OptionsFor(dataDir string, budgetBytes int64, logger *slog.Logger) Options 
 		Provision:          provisionGuest,
 		Catalog:            catalog.Options{CheckpointBytes: 2 << 20},
 		CatalogFiles:       wal.Options{FileBytes: 1 << 20, SpareFiles: 2},
+		StoreFor:           func(shards int) store.Options { return store.OptionsFor(budgetBytes/int64(shards+1), logger) },
+		PendingBytes:       int(min(budgetBytes/128, 8<<20)),
 		Store:              store.OptionsFor(budgetBytes, logger),
 	}
 }

@@ -39,7 +39,7 @@ type Publisher struct {
 // NewPublisher returns a publisher whose messages are not confirmed. They count
 // in a meter too, unless that is nil.
 func (s *Session) NewPublisher(meter *stats.Meter) *Publisher {
-	return &Publisher{session: s, meter: meter, staging: staging{broker: s.broker, due: s.due}}
+	return &Publisher{session: s, meter: meter, staging: staging{broker: s.broker, due: s.due, proxies: &s.used}}
 }
 
 // ConfirmTo has the messages from here on numbered from 1, and their outcomes

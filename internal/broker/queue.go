@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/puzpuzpuz/xsync/v4"
+
 	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/settings"
@@ -21,6 +23,7 @@ type queue struct {
 	*shard.Queue
 	definition *catalog.Queue
 	broker     *Broker
+	engine     *engine // nil on a single node
 	isStream   bool
 	declared   atomic.Bool // Queue is set
 	place      int         // in the roster
@@ -31,7 +34,7 @@ type queue struct {
 	debt       *debt                   // the forwarder's own; nil while no letter is kept
 }
 
-// queue returns nil once the deletion is finished.
+// queue returns nil once the deletion is finished, or if another node runs it.
 func (b *Broker) queue(definition *catalog.Queue) *queue {
 	q, _ := b.queues.Load(definition.ID())
 	return q
@@ -41,35 +44,46 @@ func (b *Broker) queue(definition *catalog.Queue) *queue {
 type observer Broker
 
 func (o *observer) QueueAdded(definition *catalog.Queue) {
-	q := &queue{definition: definition, broker: (*Broker)(o)}
+	if o.member == nil {
+		(*Broker)(o).declare(definition, o.shard, nil)
+	} else if !o.member.host(definition) {
+		return
+	}
+	if !definition.Hidden() {
+		o.connections.count(&o.connections.churn.QueuesCreated)
+	}
+}
+
+func (b *Broker) declare(definition *catalog.Queue, in *shard.Shard, e *engine) *queue {
+	q := &queue{definition: definition, broker: b, engine: e}
 	rules := definition.Settings()
 	options := shard.QueueOptions{AutoDelete: definition.AutoDelete, Listener: (*listener)(q), Meter: &q.meter}
 	stream, _ := definition.Group()
 	if q.isStream = rules.Label == settings.Stream; definition.Holds() == nil && stream == nil {
-		q.meter.Init(o.sampler, &definition.VHost().Meter, (*gauge)(q))
+		q.meter.Init(b.sampler, &definition.VHost().Meter, (*gauge)(q))
 	} else {
-		q.meter.Init(o.sampler, nil, (*gauge)(q))
+		q.meter.Init(b.sampler, nil, (*gauge)(q))
 	}
 	switch {
 	case !definition.Lasts():
 		options.Keep = store.KeepNone
-	case rules.Label != settings.Classic || rules.Relay != settings.NoRelay:
+	case rules.Label != settings.Classic || rules.Relay != settings.NoRelay || in.Replicated():
 		options.Keep = store.KeepAll
 	default:
 		options.Keep = store.KeepPersistent
 	}
 	if stream == nil {
-		q.Queue = o.shard.Declare(shard.QueueID(definition.ID()), options, rules)
+		q.Queue = in.Declare(shard.QueueID(definition.ID()), options, rules)
 	} else {
 		options.Keep = store.KeepAll
-		q.Queue = (*Broker)(o).queue(stream).DeclareGroup(shard.QueueID(definition.ID()), options, rules)
+		q.Queue = b.queue(stream).DeclareGroup(shard.QueueID(definition.ID()), options, rules)
 	}
 	q.declared.Store(true)
 	if !definition.Hidden() {
-		o.roster.add(q)
-		o.connections.count(&o.connections.churn.QueuesCreated)
+		b.roster.add(q)
 	}
-	o.queues.Store(definition.ID(), q)
+	b.queues.Store(definition.ID(), q)
+	return q
 }
 
 func (o *observer) QueueChanged(definition *catalog.Queue) {
@@ -91,7 +105,16 @@ func (o *observer) QueueOrphaned(definition *catalog.Queue) {
 	if q := (*Broker)(o).queue(definition); q != nil {
 		var due flush.List
 		_, _ = q.Delete(false, false, &due) // it has no condition to fail
-		due.Run()
+		if due.Run(); o.member != nil {     // whose letters may need the catalog to go on
+			o.orphans.add(q)
+		} else {
+			forgetOrphans([]*queue{q})
+		}
+	}
+}
+
+func forgetOrphans(queues []*queue) {
+	for _, q := range queues {
 		_ = q.Drain() // Broker.Failed reports the only possible error
 		q.forget()
 	}
@@ -125,10 +148,17 @@ func (b *Broker) finishExpiries(definitions []*catalog.Queue) {
 // once its last letters are safe. Anyone who finds such a queue may call it.
 func (b *Broker) finishDeletion(definition *catalog.Queue) error {
 	q := b.queue(definition)
-	if q == nil {
+	switch {
+	case b.member != nil && (q == nil || !q.Status().Deleted): // it is for the node that runs it now
+		return definition.VHost().Sync()
+	case q == nil:
 		return definition.Drop()
 	}
-	if err := q.Drain(); err != nil {
+	err := q.Drain()
+	if err == nil && q.engine != nil && definition.Lasts() { // a node that no longer leads must not decide
+		err = q.engine.shard.Sync()
+	}
+	if err != nil {
 		return storageError(err)
 	}
 	if err := definition.Drop(); err != nil {
@@ -139,11 +169,33 @@ func (b *Broker) finishDeletion(definition *catalog.Queue) error {
 }
 
 func (q *queue) forget() {
-	if _, found := q.broker.queues.LoadAndDelete(q.definition.ID()); found {
+	if q.unlist() {
 		if q.Forget(); !q.definition.Hidden() {
-			q.broker.roster.remove(q)
 			q.broker.connections.count(&q.broker.connections.churn.QueuesDeleted)
 		}
+	}
+}
+
+// unlist reports whether the queue was listed.
+func (q *queue) unlist() (found bool) {
+	q.broker.queues.Compute(q.definition.ID(), func(listed *queue, _ bool) (*queue, xsync.ComputeOp) {
+		if found = listed == q; found {
+			return nil, xsync.DeleteOp
+		}
+		return listed, xsync.CancelOp
+	})
+	if found && !q.definition.Hidden() {
+		q.broker.roster.remove(q)
+	}
+	return found
+}
+
+// withdraw follows the end of the queue's engine.
+func (q *queue) withdraw() {
+	q.unlist()
+	q.declared.Store(false)
+	if q.meter.Touch(); q.redrive.Load() != nil {
+		q.redrive.Load().stop()
 	}
 }
 

@@ -24,13 +24,8 @@ func (p *Publisher) ConsumeReplies(spec ConsumerSpec, options shard.ConsumerOpti
 	}
 	s.adopt(definition)
 	p.replies = definition
-	q, err := s.lookUpQueue(definition.Name)
-	if err != nil {
-		return nil, err
-	}
 	spec.Queue = definition.Name
-	sub := s.newSubscription(spec, options.Sink)
-	return sub, sub.attach(q, options)
+	return s.subscribe(definition, spec, options)
 }
 
 // replyAddress is empty unless the publisher has a consumer of replies.

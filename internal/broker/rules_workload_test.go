@@ -103,7 +103,7 @@ func (c *client) engine(name string) *queue {
 	if holder := c.vhost.Hidden(name); holder != nil {
 		return c.broker.queue(holder)
 	}
-	q, _ := c.lookUpQueue(name)
+	q, _ := c.findQueue(catalog.Read, name)
 	return q
 }
 

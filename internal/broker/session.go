@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/cluster"
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wire"
@@ -32,15 +33,19 @@ type Session struct {
 	exclusive        map[*catalog.Queue]struct{}
 	transactionBytes int
 	backlog          Backlog
+	used             proxies
 }
 
 // NewSession opens a vhost. The session notes in due what it leaves to flush.
 func (b *Broker) NewSession(user User, vhost string, due *flush.List) (*Session, error) {
+	if err := b.Current(); err != nil {
+		return nil, err
+	}
 	v := b.catalog.VHost(vhost)
 	if v == nil {
 		return nil, wire.Errorf(wire.NotAllowed, "vhost %s not found", vhost)
 	}
-	s := &Session{broker: b, id: catalog.OwnerID(b.lastSession.Add(1)), user: user, vhost: v, due: due}
+	s := &Session{broker: b, id: catalog.OwnerID(b.nextID()), user: user, vhost: v, due: due}
 	if user.owner {
 		s.id = catalog.AnyOwner
 	}
@@ -50,6 +55,17 @@ func (b *Broker) NewSession(user User, vhost string, due *flush.List) (*Session,
 	s.Meter.Init(b.sampler, &v.Meter, nil)
 	return s, nil
 }
+
+// nextID returns a number that no other node of a cluster gives out.
+func (b *Broker) nextID() uint64 {
+	var run cluster.Run
+	if b.member != nil {
+		run, _ = b.member.node.Run() // whoever needs one without a run is about to be refused
+	}
+	return uint64(run.Number)<<ownIDBits | b.lastSession.Add(1)
+}
+
+const ownIDBits = 40
 
 func (s *Session) checkAdmitted() error {
 	if !s.user.Grant(s.vhost).Admitted() {
@@ -85,7 +101,9 @@ func (s *Session) Admit() {
 
 // Sync waits until all that has been published and settled is committed.
 func (s *Session) Sync() error {
-	s.due.Run()
+	if s.due.Run(); s.broker.member != nil {
+		return s.syncFar()
+	}
 	return storageError(s.broker.shard.Sync())
 }
 
@@ -100,7 +118,7 @@ func (s *Session) Depart() { s.release(false) }
 func (s *Session) release(all bool) {
 	for definition := range s.exclusive {
 		if q := s.broker.queue(definition); q != nil && (all || !definition.Hidden()) {
-			_, _ = s.deleteQueue(q, false, false) // Broker.Failed reports the only possible error
+			_, _ = s.deleteQueue(q.definition, false, false) // Broker.Failed reports the only possible error
 		}
 	}
 	if s.client != nil && !s.departed {

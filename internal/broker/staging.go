@@ -36,6 +36,12 @@ type jump struct {
 	number uint64
 }
 
+// numberAt returns the number of the message at an index of a batch.
+func numberAt(jumps []jump, index int) uint64 {
+	j := jumps[sort.Search(len(jumps), func(i int) bool { return jumps[i].index > index })-1]
+	return j.number + uint64(index-j.index)
+}
+
 // A referee deals with refusals, which then cause no nack.
 type referee interface {
 	// Bars reports whether a queue is to be taken as refusing, without being asked.
@@ -50,9 +56,10 @@ type staging struct {
 	due      *flush.List
 	confirms *confirms // nil unless messages are confirmed; the caller numbers them
 
-	origin   shard.Origin                        // unless it is a client, there is a referee
-	referee  referee                             // or nil
-	replaces func(shard.QueueID, store.Seq) bool // or nil; see shard.Receipt
+	origin   shard.Origin // unless it is a client, there is a referee
+	referee  referee      // or nil
+	replaced *removals    // or nil; see shard.Receipt
+	proxies  *proxies     // to note those used in, or nil
 
 	stages  []*stage // the first used have been opened since the last flush
 	used    int
@@ -157,8 +164,20 @@ func (s *staging) send(st *stage) {
 	if st.batch.Len() == 0 {
 		return
 	}
+	if s.sending = st; s.broker.member != nil {
+		s.ship(st)
+	} else {
+		s.publish(st)
+	}
+	st.batch.Reset()
+	if st.jumps, st.next = st.jumps[:0], 0; cap(st.jumps) > spareJumpsMax {
+		st.jumps = nil
+	}
+}
+
+func (s *staging) publish(st *stage) {
 	var receipt shard.Receipt
-	if s.sending = st; s.confirms != nil {
+	if s.confirms != nil {
 		receipt = (*stageReceipt)(s)
 	}
 	for definitions := range slices.Chunk(st.queues, shard.QueuesPerPublishMax) {
@@ -168,10 +187,6 @@ func (s *staging) send(st *stage) {
 			receipt.Expect().Done(err, s.due)
 		}
 		clear(s.handles)
-	}
-	st.batch.Reset()
-	if st.jumps, st.next = st.jumps[:0], 0; cap(st.jumps) > spareJumpsMax {
-		st.jumps = nil
 	}
 }
 
@@ -183,17 +198,15 @@ func (s *stageReceipt) Expect() store.Waiter { return s.confirms.expect() }
 func (s *stageReceipt) Origin() shard.Origin { return s.origin }
 
 func (s *stageReceipt) Replaces(id shard.QueueID, seq store.Seq) bool {
-	return s.replaces != nil && s.replaces(id, seq)
+	return s.replaced != nil && s.replaced.has(id, seq)
 }
 
 func (s *stageReceipt) Refuse(index int, by shard.QueueID) {
-	jumps := s.sending.jumps
-	j := jumps[sort.Search(len(jumps), func(i int) bool { return jumps[i].index > index })-1]
-	if number := j.number + uint64(index-j.index); s.referee != nil {
+	if number := numberAt(s.sending.jumps, index); s.referee != nil {
 		queues := s.sending.queues
 		s.referee.Refused(number, queues[sort.Search(len(queues), func(i int) bool { return queues[i].ID() >= catalog.QueueID(by) })])
 	} else {
-		s.confirms.refuse(number)
+		s.confirms.open.refuse(number)
 	}
 }
 

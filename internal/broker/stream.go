@@ -33,8 +33,11 @@ func (p *part) readStream(options shard.ConsumerOptions) error {
 		if p.sub.Shared() {
 			return refuse("a consumer of the super stream '%s' needs the argument x-stream-group", spec.Queue)
 		}
+		if at := p.sub.readFrom; at != nil {
+			reader.From = settings.Position{Kind: settings.AtOffset, Value: int64(*at)}
+		}
 		from, err := stream.Locate(reader.From, s.due)
-		if err == nil {
+		if p.sub.readFrom = &from; err == nil {
 			p.Consumer, err = stream.Read(from, reader.Rules, options)
 		}
 		return stream.refusal(err)
@@ -154,7 +157,7 @@ func (s *Session) DeleteGroup(stream, group string) (found bool, err error) {
 		return false, s.vhost.Sync()
 	}
 	if g := s.broker.queue(definition); g != nil {
-		_, err = s.deleteQueue(g, false, false)
+		_, err = s.deleteHosted(g, false, false)
 	}
 	return true, err
 }

@@ -2,10 +2,12 @@ package broker
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/proxy"
 	"github.com/kancilmq/kancil/internal/shard"
 	"github.com/kancilmq/kancil/internal/store"
 )
@@ -83,15 +85,18 @@ func (t *Transaction) account(size int) {
 }
 
 // Commit publishes the messages, passes those that are mandatory and reach no
-// queue to unrouted, and waits until the others are safe. removes tells which
-// deliveries the caller will then remove.
-func (t *Transaction) Commit(unrouted func(*Message), removes func(shard.QueueID, store.Seq) bool) error {
+// queue to unrouted, and waits until the others are safe. removes yields the
+// deliveries that the caller will then remove.
+func (t *Transaction) Commit(unrouted func(*Message), removes iter.Seq2[shard.QueueID, store.Seq]) error {
 	defer t.Rollback()
 	if err := t.checkAllowed(); err != nil {
 		return err
 	}
 	s := &t.publisher.staging
-	s.replaces = removes
+	if removes != nil {
+		s.replaced = &removals{all: removes}
+		defer func() { s.replaced = nil }()
+	}
 	now := time.Now().UnixMilli()
 	for i := range t.messages {
 		m := &t.messages[i]
@@ -105,7 +110,7 @@ func (t *Transaction) Commit(unrouted func(*Message), removes func(shard.QueueID
 		}
 	}
 	if !t.tally.await(s) {
-		return refuse("partial tx completion")
+		return ErrPartial
 	}
 	return nil
 }
@@ -135,4 +140,32 @@ func (t *Transaction) Rollback() {
 	}
 	t.account(-t.bytes)
 	t.messages = nil
+}
+
+// ErrPartial means that some of a transaction may have taken effect, and some not.
+var ErrPartial = refuse("partial tx completion")
+
+// removals are the messages that a transaction takes out of their queues.
+type removals struct {
+	all iter.Seq2[shard.QueueID, store.Seq]
+	set map[proxy.Message]bool // only a duplicate asks
+}
+
+func (r *removals) has(queue shard.QueueID, seq store.Seq) bool {
+	if r.set == nil {
+		r.set = map[proxy.Message]bool{}
+		for queue, seq := range r.all {
+			r.set[proxy.Message{Queue: queue, Seq: seq}] = true
+		}
+	}
+	return r.set[proxy.Message{Queue: queue, Seq: seq}]
+}
+
+func (r *removals) appendOf(to []proxy.Message, wanted shard.QueueID) []proxy.Message {
+	for queue, seq := range r.all {
+		if queue == wanted {
+			to = append(to, proxy.Message{Queue: queue, Seq: seq})
+		}
+	}
+	return to
 }

@@ -58,6 +58,8 @@ type Broker struct {
 	TLSAddr, HTTPAddr, HTTPSAddr, MetricsAddr, MetricsTLSAddr string
 	// DataDir is empty for an external broker.
 	DataDir string
+	// These are empty unless it is a node of a cluster.
+	Name, ClusterAddr string
 
 	t       testing.TB
 	args    []string
@@ -79,6 +81,10 @@ func KancilOnly(t testing.TB, difference string) {
 // Start returns a broker with default settings, which may be the external one.
 func Start(t testing.TB) *Broker {
 	t.Helper()
+	if Clustered() {
+		addr, httpAddr, _ := strings.Cut(os.Getenv(envNode), " ")
+		return &Broker{t: t, Addr: addr, HTTPAddr: httpAddr}
+	}
 	if !External() {
 		return StartProcess(t)
 	}
@@ -101,7 +107,9 @@ func StartProcess(t testing.TB, config ...string) *Broker {
 // Prepare is StartProcess without the start, which is left to Restart or RunTwin.
 func Prepare(t testing.TB, config ...string) *Broker {
 	t.Helper()
-	KancilOnly(t, "this test controls the broker's process")
+	if KancilOnly(t, "this test controls the broker's process"); Clustered() {
+		t.Skip("this test controls the broker's process")
+	}
 	dir := t.TempDir()
 	b := &Broker{t: t, DataDir: filepath.Join(dir, "data")}
 	b.args = []string{"serve", "--data-dir", b.DataDir, "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0", "--metrics-addr", "127.0.0.1:0"}
