@@ -57,6 +57,9 @@ type survey struct {
 
 func (s *survey) add(kind, severity string, f finding) {
 	f.Kind, f.Severity, f.Node = kind, severity, s.node
+	if len(s.found) == cap(s.found) { // append's small steps would copy a long list five times over
+		s.found = slices.Grow(s.found, len(s.found))
+	}
 	s.found = append(s.found, f)
 }
 

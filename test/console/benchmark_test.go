@@ -29,17 +29,18 @@ var (
 
 func median(all []float64) float64 { return slices.Sorted(slices.Values(all))[len(all)/2] }
 
-// startCrowded has many queues, of which one in a hundred is a finding.
+// startCrowded has many queues, at their worst for the console: each has a
+// binding, a dead-letter exchange and a message, and so is a finding.
 func startCrowded(b *testing.B) site {
 	s := startNode(b)
+	s.do("PUT policies/%2F/dead", `{"pattern":"^q","definition":{"dead-letter-exchange":"amq.direct"}}`)
 	const step = 10_000
 	for first := 0; first < *queues; first += step {
-		s.declareQueues(first, min(first+step, *queues))
+		end := min(first+step, *queues)
+		s.declareQueues(first, end)
+		s.do("POST definitions/%2F", `{"bindings":`+entries(first, end, `{"source":"amq.fanout","destination":"q.%d","destination_type":"queue","routing_key":""}`)+`}`)
 	}
-	c := s.connect("publisher")
-	for i := 0; i < *queues; i += 100 {
-		c.publish("", fmt.Sprint("q.", i), "m")
-	}
+	s.connect("publisher").publish("amq.fanout", "", "m")
 	return s
 }
 
@@ -53,7 +54,8 @@ func BenchmarkPages(b *testing.B) {
 		tab := s.console()
 		for _, page := range [][2]string{
 			{"overview", ""}, {"queues", "queues"}, {"queues-by-depth", "queues?sort=messages&reverse=1"}, {"queues-searched", "queues?name=.99"},
-			{"queue", "queues/%2F/q.100"}, {"topology", "topology"}, {"connections", "connections"},
+			{"queue", "queues/%2F/q.100"}, {"topology", "topology"}, {"topology-focused", "topology?queue=q.100"},
+			{"connections", "connections"},
 			{"connections-by-rate", "connections?sort=recv_oct_details.rate&reverse=1"}, {"channels", "channels"}, {"consumers", "consumers"},
 		} {
 			var millis []float64
@@ -83,19 +85,22 @@ func BenchmarkWorkWhileWatched(b *testing.B) {
 			return summary.PerSecond(summary.Received)
 		}
 		work() // grows the files that later rounds reuse
-		var rates, busy [2][]float64
+		var rates [2][]float64
+		var busy [2]time.Duration
 		for range *rounds {
 			for side, url := range []string{"about:blank", s.url()} {
-				run(tab, chromedp.Navigate(url))
+				if run(tab, chromedp.Navigate(url)); side == 1 {
+					tab.until("settled")
+				}
 				rates[side] = append(rates[side], work())
 				before := s.ProcessorTime()
 				time.Sleep(*roundTime)
-				busy[side] = append(busy[side], 100*(s.ProcessorTime()-before).Seconds()/roundTime.Seconds())
+				busy[side] += s.ProcessorTime() - before
 			}
 		}
 		b.Logf("shut: %.0f msgs/s; open: %.0f msgs/s", rates[0], rates[1])
 		b.ReportMetric(100*median(rates[1])/median(rates[0]), "%-kept")
 		// This is what the console asks of an idle broker, which noise hides less.
-		b.ReportMetric(median(busy[1])-median(busy[0]), "broker-%-of-a-core")
+		b.ReportMetric(100*(busy[1]-busy[0]).Seconds()/roundTime.Seconds()/float64(*rounds), "broker-%-of-a-core")
 	})
 }

@@ -106,6 +106,20 @@ func (s site) lacks(route string) {
 	expect.Equal(s.t, "the status of "+route, status, http.StatusNotFound)
 }
 
+// entries returns a JSON array with an entry for each number in a range.
+func entries(from, to int, format string) string {
+	var all []string
+	for i := from; i < to; i++ {
+		all = append(all, fmt.Sprintf(format, i))
+	}
+	return "[" + strings.Join(all, ",") + "]"
+}
+
+func (s site) declareQueues(from, to int) {
+	s.t.Helper()
+	s.do("POST definitions/%2F", `{"queues":`+entries(from, to, `{"name":"q.%d","durable":true}`)+`}`)
+}
+
 // A client is a channel with confirms.
 type client struct {
 	t testing.TB

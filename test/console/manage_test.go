@@ -3,7 +3,6 @@
 package console
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,6 +121,7 @@ func TestLinksAreMadeWatchedAndDeleted(t *testing.T) {
 		b.press("New upstream")
 		b.submit("Save", "Name", "far", "Vhost", "/", "URI", strings.Replace(s.URI(), ":guest", ":wrong", 1))
 		s.do("PUT policies/%2F/federated", `{"pattern":"^amq.topic$","definition":{"federation-upstream":"far"}}`)
+		s.has("federation-links", `"status":"error"`)
 		b.visit("attention")
 		b.press("The link to upstream far is not running")
 		b.pressIn("amq.topic", "Restart")
@@ -152,15 +152,6 @@ func TestAListsSearchOrderAndPageAreInItsURL(t *testing.T) {
 		b.visit("queues/%2F/..")
 		b.sees("A browser cannot put the names")
 	})
-}
-
-func (s site) declareQueues(from, to int) {
-	s.t.Helper()
-	var queues []string
-	for i := from; i < to; i++ {
-		queues = append(queues, fmt.Sprintf(`{"name":"q.%d","durable":true}`, i))
-	}
-	s.do("POST definitions/%2F", `{"queues":[`+strings.Join(queues, ",")+`]}`)
 }
 
 func TestDefinitionsAreExportedAndImported(t *testing.T) {

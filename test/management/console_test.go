@@ -96,6 +96,13 @@ func TestFindingsTellDeadLettersFromRetriesAndBacklogs(t *testing.T) {
 	outsider.shows("/attention", `[]`)
 }
 
+func TestDeadLettersWithNowhereToGoAreAFinding(t *testing.T) {
+	s := startKancil(t, ownEndpoint)
+	s.declare("q", `{"x-message-ttl":0,"x-dead-letter-exchange":"gone","x-dead-letter-strategy":"at-least-once"}`)
+	s.publish("amq.default", "q", "m")
+	s.comesToShow("/attention", `[{"kind":"letters_kept","name":"q","messages":1}]`)
+}
+
 func TestFindingsNameAnAlarmAndThePublisherThatItBlocks(t *testing.T) {
 	s := startProcess(t, "disk_free_limit.absolute = 1000000GB")
 	connection, err := s.dial()

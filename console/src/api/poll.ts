@@ -14,6 +14,8 @@ export interface Loaded<T> {
 export interface PollOptions {
   /** The least time between requests, in place of the user's choice. Infinity asks once. */
   everyMillis?: number;
+  /** A request is followed by a rest so many times as long, so that a slow broker is asked less. */
+  restFactor?: number;
   /** Keeps numbers as they were written. */
   exact?: boolean;
   /** Is posted, for a question that does not fit in a path. */
@@ -28,18 +30,18 @@ export const refresh = () => changes.set(changes.value + 1);
 const patienceMillis = 20_000;
 const retryMillis = 2000;
 
-/** A request is followed by a rest so many times as long, so that a slow broker is asked less. */
-const restFactor = 10;
-const restMillisMax = 60_000;
+/** Beyond this, an answer was waiting for its turn and cost the broker no more. */
+const costMillisMax = 500;
 
-function pauseAfter(tookMillis: number, everyMillis: number | undefined, error?: ApiError): number {
+function pauseAfter(tookMillis: number, { everyMillis, restFactor = 30 }: PollOptions, error?: ApiError): number {
   if (error && (error.status === 0 || error.status === 503)) return retryMillis;
   const chosen = Number(refreshSeconds.value) * 1000 || Number.POSITIVE_INFINITY;
-  return Math.max(everyMillis ?? chosen, Math.min(restFactor * tookMillis, restMillisMax));
+  return Math.max(everyMillis ?? chosen, restFactor * Math.min(tookMillis, costMillisMax));
 }
 
 /** Loads a path, and again now and then while the tab shows. No path loads nothing. */
-export function usePoll<T>(path: string | undefined, { everyMillis, exact, body }: PollOptions = {}): Loaded<T> {
+export function usePoll<T>(path: string | undefined, options: PollOptions = {}): Loaded<T> {
+  const { everyMillis, exact, body } = options;
   const question = path && path + (JSON.stringify(body) ?? "");
   const [answer, setAnswer] = useState<{ to?: string; data?: T; error?: ApiError }>({});
 
@@ -68,7 +70,7 @@ export function usePoll<T>(path: string | undefined, { everyMillis, exact, body 
       }
       if (cancelled.aborted) return;
       setAnswer((old) => ({ to: question, error, data: error?.status === 0 && old.to === question ? old.data : data }));
-      const pause = pauseAfter(performance.now() - began, everyMillis, error);
+      const pause = pauseAfter(performance.now() - began, options, error);
       if (Number.isFinite(pause)) timer = setTimeout(loadIfShown, pause);
     };
     const loadIfShown = () => {

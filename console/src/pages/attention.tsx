@@ -67,8 +67,11 @@ function Concerns({ loaded }: { loaded: Loaded<Page<Finding>> }) {
 
 const briefCount = 6;
 
+/** Findings change slowly, and cost the broker a look at every queue. */
+const sparingly = { restFactor: 100 };
+
 export function WorstConcerns() {
-  const loaded = usePoll<Page<Finding>>(api(["attention"], { page: 1, page_size: briefCount }));
+  const loaded = usePoll<Page<Finding>>(api(["attention"], { page: 1, page_size: briefCount }), sparingly);
   const more = (loaded.data?.total_count ?? 0) - briefCount;
   return (
     <>
@@ -83,7 +86,7 @@ export function WorstConcerns() {
 }
 
 export function AttentionPage() {
-  const loaded = usePage<Finding>(["attention"], {});
+  const loaded = usePage<Finding>(["attention"], {}, sparingly);
   return (
     <>
       <Heading title="Needs attention" />

@@ -112,7 +112,7 @@ export function clusterConcerns({ nodes = [], groups = [] }: Cluster): Concern[]
         add(
           "warning",
           [`The replica of ${group.name} on`, node, "is lagging"],
-          `It is ${plural(lag, "record")} behind its leader.`,
+          catching_up ? "It is catching up with its leader." : `It is ${plural(lag, "record")} behind its leader.`,
         );
       }
     }

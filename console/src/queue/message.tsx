@@ -63,7 +63,9 @@ const headersOf = (m: Message) => (isTable(m.properties.headers) ? m.properties.
 /** Any publisher can write this header, so nothing in it is taken for granted. */
 function deathsOf(m: Message): Table[] {
   const deaths = headersOf(m)["x-death"];
-  return Array.isArray(deaths) ? deaths.filter(isTable) : [];
+  return Array.isArray(deaths)
+    ? deaths.filter(isTable).filter((d) => typeof d.reason === "string" && typeof d.queue === "string")
+    : [];
 }
 
 const Deaths = ({ vhost, deaths }: { vhost: string; deaths: Table[] }) => (

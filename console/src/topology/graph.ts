@@ -89,7 +89,6 @@ function labelOf(first: Edge, others: number): string {
 
 /** Moves an arrow's ends to the sides of their boxes, from where it crosses no neighbour. */
 function fromSideToSide(from: Point, points: Point[], to: Point): Point[] {
-  if (from.x === to.x) return points; // a loop
   const reach = (Math.sign(to.x - from.x) * boxSize.width) / 2;
   const between = points.slice(1, -1).flatMap(({ x, y }, i) => {
     // Every second point is in a column of boxes, which the arrow must pass level.
@@ -101,6 +100,13 @@ function fromSideToSide(from: Point, points: Point[], to: Point): Point[] {
         ];
   });
   return [{ x: from.x + reach, y: from.y }, ...between, { x: to.x - reach, y: to.y }];
+}
+
+/** The layout leaves room under a box for a loop, but gives it no usable path. */
+function loopUnder({ x, y }: Point, width: number): Pick<Arrow, "labelAt" | "points"> {
+  const [bottom, reach] = [y + boxSize.height / 2, boxSize.width / 3];
+  const labelAt = { x, y: bottom + 16, width };
+  return { labelAt, points: [{ x: x + reach, y: bottom }, labelAt, { x: x - reach, y: bottom + 4 }] };
 }
 
 export function arrange({ vertices, edges }: Topology): Picture {
@@ -137,6 +143,7 @@ export function arrange({ vertices, edges }: Topology): Picture {
     boxes: vertices.map((v) => ({ ...v, id: idOf(v), x: centreOf(v).x, y: centreOf(v).y })),
     arrows: arrows.map(({ placed: { x, y, width, points }, ...arrow }) => {
       const { from, to } = arrow.edges[0];
+      if (idOf(from) === idOf(to)) return { ...arrow, ...loopUnder(centreOf(from), width) };
       return { ...arrow, labelAt: { x, y, width }, points: fromSideToSide(centreOf(from), points, centreOf(to)) };
     }),
   };

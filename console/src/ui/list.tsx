@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import { api } from "../api/client";
-import { usePoll } from "../api/poll";
+import { type PollOptions, usePoll } from "../api/poll";
 import type { Page } from "../api/types";
 import { count } from "../lib/format";
 import { amended, integerIn, type Query, replace, usePlace } from "../lib/location";
@@ -69,9 +69,9 @@ export function PagePager({ what, page }: { what: string; page: Page<unknown> })
 }
 
 /** Follows the page that the URL names, and returns to the first if the list shrinks away under it. */
-export function usePage<T>(path: string[], asked: Query, exact?: boolean) {
+export function usePage<T>(path: string[], asked: Query, options?: PollOptions) {
   const page = integerIn(usePlace().query, "page", 1);
-  const loaded = usePoll<Page<T>>(api(path, { page, page_size: pageSize, ...asked }), { exact });
+  const loaded = usePoll<Page<T>>(api(path, { page, page_size: pageSize, ...asked }), options);
   const beyond = loaded.error?.kind === "page_out_of_range";
   useEffect(() => {
     if (beyond) replace(amended({ page: undefined }));
@@ -94,7 +94,7 @@ export function List<T>({ path, searchBy = "name", exact, ...table }: ListProps<
   const loaded = usePage<T>(
     path,
     { name, use_regex: String(query.has("regex")), sort: order.sort || undefined, sort_reverse: String(order.reverse) },
-    exact,
+    { exact },
   );
   return (
     <div class="stack" aria-busy={loaded.loading}>
