@@ -68,20 +68,28 @@ func (e *entries) last() wal.Index {
 }
 
 // write syncs a batch of entries, in place of any from their first on.
-func (e *entries) write(batch *wal.Batch, added []*pb.Entry) (at []wal.Position, err error) {
-	if batch.First() > e.last() {
-		at, err = e.files.Commit(batch)
-		e.mu.Lock()
-	} else {
-		e.mu.Lock() // so that no table is made of records as they go
-		at, err = e.files.Replace(batch)
-		e.recent, e.bytes, e.tables = nil, 0, nil
+func (e *entries) write(batch *wal.Batch, added []*pb.Entry) ([]wal.Position, error) {
+	if err := e.cut(batch.First() - 1); err != nil {
+		return nil, err
 	}
-	defer e.mu.Unlock()
+	at, err := e.files.Replace(batch)
 	if err == nil {
+		e.mu.Lock()
+		defer e.mu.Unlock()
 		e.addLocked(added, at)
 	}
 	return at, err
+}
+
+// cut forgets the entries after an index, if there are any, so that none is read as it goes.
+func (e *entries) cut(last wal.Index) (err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if last < e.lastIndex {
+		e.lastTerm, _, err = e.findLocked(last)
+		e.lastIndex, e.recent, e.bytes, e.tables = last, nil, 0, nil
+	}
+	return err
 }
 
 func (e *entries) addLocked(added []*pb.Entry, at []wal.Position) {
