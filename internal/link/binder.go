@@ -27,7 +27,8 @@ type binder struct {
 
 	suffix  string // of the exchange that the copies lead to
 	copies  map[binding]struct{}
-	version uint64 // of the vhost, before they were listed
+	version uint64        // of the vhost, before they were listed
+	listing time.Duration // that took
 }
 
 type binding struct{ key, arguments string }
@@ -85,12 +86,13 @@ func (b *binder) declareBetween() error {
 // update binds before it unbinds.
 func (b *binder) update() error {
 	b.version = b.exchange.VHost().Version()
-	wanted := map[binding]struct{}{}
+	began, wanted := time.Now(), map[binding]struct{}{}
 	for _, spec := range b.exchange.Outgoing() {
 		if copied, crosses := b.copyOf(spec); crosses {
 			wanted[copied] = struct{}{}
 		}
 	}
+	b.listing = time.Since(began)
 	for w := range wanted {
 		if _, made := b.copies[w]; !made {
 			if err := b.bind(w); err != nil {
@@ -161,6 +163,7 @@ func (b *binder) follow(ctx context.Context) error {
 		if err := b.conn.During(ctx, work); err != nil {
 			return err
 		}
+		rest(ctx, b.listing)
 	}
 }
 

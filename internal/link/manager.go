@@ -84,14 +84,14 @@ func (m *Manager) follow() {
 		}
 		began := time.Now()
 		m.reconcile()
-		rest(m.ctx, began)
+		rest(m.ctx, time.Since(began))
 	}
 }
 
-// rest follows a look at all definitions, so that their churn costs little.
-func rest(ctx context.Context, began time.Time) {
+// rest follows a look at many definitions, so that their churn costs little.
+func rest(ctx context.Context, took time.Duration) {
 	const shortest, longest, ratio = 10 * time.Millisecond, 5 * time.Second, 20
-	_ = transfer.Sleep(ctx, min(max(shortest, ratio*time.Since(began)), longest)) // callers look at ctx
+	_ = transfer.Sleep(ctx, min(max(shortest, ratio*took), longest)) // callers look at ctx
 }
 
 func (m *Manager) reconcile() {

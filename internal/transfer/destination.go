@@ -35,7 +35,9 @@ func (s *session) deliver(ctx context.Context, conn *client.Conn) error {
 			conn.Close()
 			return atDestination(errors.New("its frame_max has shrunk"))
 		}
-		s.job.Report(Running, nil)
+		if s.job.Counters.Pending.Load() == 0 { // or else with the first confirm
+			s.job.Report(Running, nil)
+		}
 	}
 }
 

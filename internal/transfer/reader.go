@@ -84,6 +84,10 @@ func (r *reader) handleMethod(payload []byte) error {
 		return r.begin(ok.DeliveryTag, ok.Exchange, ok.RoutingKey, ok.Redelivered)
 	case wire.IDBasicGetEmpty:
 		r.getAnswers, r.sawEmpty = r.getAnswers+1, true
+	case wire.IDBasicConsumeOk:
+		if r.source.Wanted == nil {
+			r.job.Report(Running, nil)
+		}
 	case wire.IDBasicCancelOk:
 		r.cancelOks++
 	}

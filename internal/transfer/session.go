@@ -57,7 +57,9 @@ func (s *session) run(stop context.Context, destination *client.Conn) error {
 		destination.Close()
 		return atSource(err)
 	}
-	s.job.Report(Running, nil)
+	if s.source.Get || s.source.Wanted != nil { // or else once it has its consumer
+		s.job.Report(Running, nil)
+	}
 
 	ctx, end := context.WithCancelCause(context.WithoutCancel(stop))
 	read := make(chan error, 1)

@@ -43,20 +43,24 @@ func eachBenchmarkPair(b *testing.B, run func(b *testing.B, from, to *site)) {
 		name     string
 		from, to func(testing.TB) *site
 	}{{"Kancil to Kancil", own, own}, {"RabbitMQ to Kancil", rabbit, own}, {"Kancil to RabbitMQ", own, rabbit}, {"RabbitMQ to RabbitMQ", rabbit, rabbit}} {
-		b.Run(pair.name, func(b *testing.B) { generator.Measure(b, func() { run(b, pair.from(b), pair.to(b)) }) })
+		b.Run(pair.name, func(b *testing.B) {
+			generator.Measure(b, func() { run(b, pair.from(b), pair.to(b)) })
+		})
 	}
 }
 
 // BenchmarkShovel has the default settings, with one end local and one over TCP.
-// Between RabbitMQs, which are two vhosts of one, it is RabbitMQ's shovel.
+// It runs in the destination (pull) or in the source (push). Two RabbitMQs are
+// two vhosts of one.
 func BenchmarkShovel(b *testing.B) {
-	eachBenchmarkPair(b, func(b *testing.B, from, to *site) {
-		drain(b, to, "out", backlog(from), func() {
-			if to.broker != nil {
-				to.shovel(from.uri(), to.localURI(), inToOut)
-			} else {
-				from.shovel(from.localURI(), to.uri(), inToOut)
-			}
+	b.Run("pull", func(b *testing.B) {
+		eachBenchmarkPair(b, func(b *testing.B, from, to *site) {
+			drain(b, to, "out", backlog(from), func() { to.shovel(from.uri(), to.localURI(), inToOut) })
+		})
+	})
+	b.Run("push", func(b *testing.B) {
+		eachBenchmarkPair(b, func(b *testing.B, from, to *site) {
+			drain(b, to, "out", backlog(from), func() { from.shovel(from.localURI(), to.uri(), inToOut) })
 		})
 	})
 }
