@@ -125,6 +125,11 @@ func (c *call) removeAll(documents []catalog.Document) error {
 
 // documentsIn returns the documents of a kind that are in c.vhosts.
 func documentsIn[D catalog.Document](c *call, vhostOf func(D) string) ([]D, error) {
+	return inVHosts(c, catalog.All[D](c.catalog), vhostOf)
+}
+
+// inVHosts filters a slice in place, to what is in c.vhosts.
+func inVHosts[T any](c *call, all []T, vhostOf func(T) string) ([]T, error) {
 	vhosts, err := c.vhosts()
 	if err != nil {
 		return nil, err
@@ -133,7 +138,7 @@ func documentsIn[D catalog.Document](c *call, vhostOf func(D) string) ([]D, erro
 	for _, v := range vhosts {
 		names[v.Name()] = true
 	}
-	return keep(catalog.All[D](c.catalog), func(d D) bool { return names[vhostOf(d)] }), nil
+	return keep(all, func(item T) bool { return names[vhostOf(item)] }), nil
 }
 
 // keep filters a slice in place.

@@ -68,15 +68,7 @@ type linkListing = listing[federationLink, federationLink]
 
 // links returns the wanted ones among those that run on this node, in c.vhosts.
 func (c *call) links(wanted func(link.Status) bool) ([]link.Status, error) {
-	vhosts, err := c.vhosts()
-	if err != nil {
-		return nil, err
-	}
-	names := map[string]bool{}
-	for _, v := range vhosts {
-		names[v.Name()] = true
-	}
-	return keep(c.options.Links.Statuses(), func(s link.Status) bool { return names[s.VHost] && wanted(s) }), nil
+	return inVHosts(c, keep(c.options.Links.Statuses(), wanted), func(s link.Status) string { return s.VHost })
 }
 
 // isShovel is narrowed by the name in the path, if there is one.

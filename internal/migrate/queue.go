@@ -102,7 +102,8 @@ func (m *migration) moveQueue(ctx context.Context, q *queue) error {
 	return m.forward(ctx, q, func(c *client.Conn) (transfer.Source, error) {
 		state, err := c.InspectQueue(q.name)
 		// The end of a consumer would delete an auto-delete queue, and beside others one may never get a turn.
-		return transfer.Source{Get: q.autoDelete || state.ConsumerCount > 0, Limit: new(int64(state.MessageCount)), Edit: m.editor(q, nil)}, err
+		get := q.autoDelete || state.ConsumerCount > 0
+		return transfer.Source{Get: get, Limit: new(int64(state.MessageCount)), Ready: true, Edit: m.editor(q, nil)}, err
 	})
 }
 
@@ -165,13 +166,14 @@ func runWatched(ctx context.Context, job *transfer.Job) error {
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		since, settled := time.Now(), job.Counters.Settled.Load()
-		for transfer.Sleep(ctx, idleMax/10) == nil {
-			now, arriving := job.Counters.Settled.Load(), job.Counters.Arriving.Swap(false)
+		c := job.Counters
+		for since, forwarded := time.Now(), c.Forwarded.Load(); transfer.Sleep(ctx, idleMax/10) == nil; {
+			now, arriving := c.Forwarded.Load(), c.Arriving.Swap(false)
+			allSafe := c.Pending.Load() <= max(0, now-c.Settled.Load())
 			switch halted := time.Since(since); {
-			case now != settled || arriving || heldUp.Load() == nil:
-				since, settled = time.Now(), now
-			case halted > idleMax && job.Counters.Pending.Load() == 0:
+			case now != forwarded || arriving || heldUp.Load() == nil:
+				since, forwarded = time.Now(), now
+			case halted > idleMax && allSafe:
 				stop(errIdle)
 			case halted > patience:
 				stop(hopeless{cmp.Or(*heldUp.Load(), errors.New("the target confirms nothing"))})

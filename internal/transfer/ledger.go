@@ -147,12 +147,12 @@ func (l *ledger) recall() {
 	l.flight, l.refused, l.stuck = fifo[uint64]{first: 1}, false, true
 }
 
-// settle appends the acks for what is safe, and returns how many messages they
-// are for. A message behind one that is not safe usually waits for that one, so
+// settle appends the acks for what is safe up to a tag, and returns how many messages
+// they are for. A message behind one that is not safe usually waits for that one, so
 // that a single ack serves. With all, or while the first is stuck, it does not.
-func (l *ledger) settle(frames []byte, all bool) (_ []byte, count int) {
-	ack := wire.BasicAck{Multiple: true}
-	for ; l.entries.len() > 0 && l.entries.at(l.entries.first).stage >= safe; l.entries.pop() {
+func (l *ledger) settle(frames []byte, lastTag uint64, all bool) (_ []byte, count int) {
+	ack, end := wire.BasicAck{Multiple: true}, min(lastTag, l.entries.end()-1)+1
+	for ; l.entries.first < end && l.entries.at(l.entries.first).stage >= safe; l.entries.pop() {
 		if l.entries.at(l.entries.first).stage == safe {
 			ack.DeliveryTag = l.entries.first
 			count++
@@ -161,7 +161,7 @@ func (l *ledger) settle(frames []byte, all bool) (_ []byte, count int) {
 	if count > 0 {
 		frames = ack.Append(frames, client.Channel)
 	}
-	for tag := l.entries.first; (all || l.stuck) && tag < l.entries.end(); tag++ {
+	for tag := l.entries.first; (all || l.stuck) && tag < end; tag++ {
 		if e := l.entries.at(tag); e.stage == safe {
 			e.stage, frames = settled, (&wire.BasicAck{DeliveryTag: tag}).Append(frames, client.Channel)
 			count++

@@ -64,7 +64,7 @@ func (e *ends) confirm(t *rapid.T, number uint64, multiple, ok bool) {
 }
 
 func (e *ends) acknowledge(t *rapid.T, all bool) {
-	frames, count := e.settle(nil, all)
+	frames, count := e.settle(nil, e.delivered, all)
 	before := len(e.unacked)
 	for len(frames) > 0 {
 		var frame wire.Frame

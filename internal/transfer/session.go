@@ -82,7 +82,7 @@ func (s *session) run(stop context.Context, destination *client.Conn) error {
 
 	defer time.AfterFunc(finishTimeout, conn.Abort).Stop()
 	workers.Wait()
-	acks, _ := s.settle(nil, true)
+	acks, _ := s.settle(nil, math.MaxUint64, true)
 	_ = conn.Write(acks) // the reader reports a broken socket
 	conn.BeginClose()
 	err := <-read
@@ -97,18 +97,29 @@ func (s *session) run(stop context.Context, destination *client.Conn) error {
 
 func (s *session) limit() int64 { return *cmp.Or(s.source.Limit, new(int64(math.MaxInt64))) }
 
-func (s *session) setPrefetch() error {
-	prefetch := s.job.Prefetch
-	if limit := s.limit(); limit < int64(cmp.Or(prefetch, math.MaxUint16)) {
-		prefetch = uint16(limit)
+func (s *session) prefetch() uint16 {
+	if limit := s.limit(); limit < int64(cmp.Or(s.job.Prefetch, math.MaxUint16)) {
+		return uint16(limit)
 	}
-	return s.source.Conn.Call(&wire.BasicQos{PrefetchCount: prefetch}, &wire.BasicQosOk{})
+	return s.job.Prefetch
+}
+
+func (s *session) setPrefetch() error {
+	return s.source.Conn.Call(&wire.BasicQos{PrefetchCount: s.prefetch()}, &wire.BasicQosOk{})
+}
+
+// lastAck returns the highest tag that may be acknowledged now.
+func (s *session) lastAck(h *helm) uint64 {
+	if s.source.Ready && h.consuming {
+		return uint64(s.limit() - int64(s.prefetch()))
+	}
+	return math.MaxUint64
 }
 
 // settle appends the acks that are due.
-func (s *session) settle(frames []byte, all bool) (_ []byte, count int) {
+func (s *session) settle(frames []byte, lastTag uint64, all bool) (_ []byte, count int) {
 	s.mu.Lock()
-	withAcks, count := s.ledger.settle(frames, all)
+	withAcks, count := s.ledger.settle(frames, lastTag, all)
 	s.job.Counters.Pending.Store(int64(s.ledger.open))
 	s.mu.Unlock()
 	if count > 0 {
@@ -138,7 +149,7 @@ func (s *session) steer(ctx, stop context.Context) error {
 	var pause time.Duration
 	for stopped := stop.Done(); ; {
 		var count int
-		acks, count = s.settle(acks[:0], false)
+		acks, count = s.settle(acks[:0], s.lastAck(&h), false)
 		s.mu.Lock()
 		exhausted, cancelled, got := s.exhausted || s.limit() == 0, s.cancelled, s.got
 		open, stuck := s.ledger.open, s.ledger.stuck

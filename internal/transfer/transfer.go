@@ -43,6 +43,9 @@ type Source struct {
 	Get bool
 	// Limit ends the job after so many messages, unless it is nil.
 	Limit *int64
+	// Ready says that so many are in the queue already. The last acks then wait until
+	// all have come, so that the source has no credit for more, which would be requeued.
+	Ready bool
 
 	// The rest may be nil.
 

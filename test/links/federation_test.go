@@ -12,8 +12,9 @@ import (
 // federate gives the exchange or the queue of a name an upstream. The keys start with a comma.
 func (s *site) federate(uri, keys, name string) {
 	s.t.Helper()
-	s.put("/parameters/federation-upstream/$v/up", fmt.Sprintf(`{"value":{"uri":%q%s}}`, uri, keys))
-	s.put("/policies/$v/federate", fmt.Sprintf(`{"pattern":"^%s$","definition":{"federation-upstream":"up"}}`, name))
+	// RabbitMQ restarts the links of all vhosts that have an upstream of the same name.
+	s.put("/parameters/federation-upstream/$v/$v", fmt.Sprintf(`{"value":{"uri":%q%s}}`, uri, keys))
+	s.put("/policies/$v/federate", fmt.Sprintf(`{"pattern":"^%s$","definition":{"federation-upstream":%q}}`, name, s.vhost))
 }
 
 // awaitCopy waits until a link has bound a key here, or unbound it.

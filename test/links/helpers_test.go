@@ -330,7 +330,7 @@ func newRelay(t testing.TB, to string, budget int) *relay {
 		for {
 			near, err := listener.Accept()
 			if errors.Is(err, net.ErrClosed) {
-				r.cut(0)
+				r.cut(unlimited)
 				return
 			}
 			far, err := net.Dial("tcp", to)
@@ -340,30 +340,28 @@ func newRelay(t testing.TB, to string, budget int) *relay {
 			}
 			r.mu.Lock()
 			r.sockets = append(r.sockets, near, far)
-			resumed := r.resumed
 			r.mu.Unlock()
-			workers.Go(func() { r.pass(near, far, resumed) })
-			workers.Go(func() { r.pass(far, near, resumed) })
+			workers.Go(func() { r.pass(near, far) })
+			workers.Go(func() { r.pass(far, near) })
 		}
 	})
 	t.Cleanup(func() { _ = listener.Close(); workers.Wait() })
 	return r
 }
 
-func (r *relay) pass(from, to net.Conn, resumed <-chan struct{}) {
+func (r *relay) pass(from, to net.Conn) {
 	defer to.Close()
 	for buffer := make([]byte, 16<<10); ; {
 		n, err := from.Read(buffer)
 		r.mu.Lock()
-		spent, last := r.budget < n, r.budget >= 0 && r.budget < n
+		spent, last, resumed := r.budget < n, r.budget >= 0 && r.budget < n, r.resumed
 		r.budget -= n
 		r.mu.Unlock()
 		if last {
 			r.stalled <- struct{}{}
 		}
 		if spent {
-			<-resumed
-			return
+			<-resumed // after a cut, the write fails
 		}
 		if _, failed := to.Write(buffer[:n]); err != nil || failed != nil {
 			return
@@ -372,6 +370,13 @@ func (r *relay) pass(from, to net.Conn, resumed <-chan struct{}) {
 }
 
 const unlimited = 1 << 30
+
+func (r *relay) resume() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(r.resumed)
+	r.budget, r.resumed = unlimited, make(chan struct{})
+}
 
 // cut drops all connections, and gives later ones a new budget.
 func (r *relay) cut(budget int) {

@@ -176,6 +176,37 @@ func TestFollowingMovesWhatArrivesDuringTheCutOver(t *testing.T) {
 	})
 }
 
+// With a delivery limit of 0, the source drops whatever is requeued.
+func TestFollowingALivePublisherRequeuesNothing(t *testing.T) {
+	const count, counted = 9000, 6000
+	eachMigration(t, func(t *testing.T, from, to *site) {
+		from.declare("orders", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 0})
+		from.publish("", "orders", numbered(0, counted, 500)...)
+		r := newRelay(t, to.amqpAddr, 100_000)
+		startMigration(from, to, "--yes", "--follow", "--to-amqp", "amqp://"+r.addr)
+		expect.Receive(t, r.stalled)
+		from.publish("", "orders", numbered(counted, count-counted, 500)...)
+		r.resume()
+		wantInOrder(t, to.consume("orders"), count)
+	})
+}
+
+func TestAMigrationEndsWhenCountedMessagesNeverCome(t *testing.T) {
+	t.Parallel()
+	from, to := kancil(t), kancil(t)
+	from.declare("orders", nil)
+	from.publish("", "orders", numbered(0, 9000, 500)...)
+	r := newRelay(t, to.amqpAddr, 100_000)
+	run := startMigration(from, to, "--yes", "--to-amqp", "amqp://"+r.addr)
+	expect.Receive(t, r.stalled)
+	from.awaitQueue("orders", func(q amqp.Queue) bool { return q.Messages <= 5000 })
+	from.delete("/queues/$v/orders/contents")
+	r.resume()
+	contains(t, finish(t, run, 0), " 0 ok")
+	to.vhost = from.vhost
+	wantInOrder(t, to.consume("orders"), 4000)
+}
+
 func TestAMigrationBorrowsRightsAndKeepsItsLogin(t *testing.T) {
 	from, to := kancil(t), kancil(t)
 	from.put("/users/admin", `{"password":"old-hunter2","tags":"administrator"}`)
