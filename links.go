@@ -12,7 +12,7 @@ import (
 
 // startLinks runs the shovels and the federation links. They must be closed before the server.
 func startLinks(b *broker.Broker, messaging *amqp.Server, node string, logger *slog.Logger) *link.Manager {
-	return link.Start(link.Options{
+	options := link.Options{
 		Catalog: b.Catalog(), Logger: logger, ClusterName: b.ClusterName,
 		Connect: func(userName, name string) (_ net.Conn, err error) {
 			user := broker.Owner
@@ -23,5 +23,10 @@ func startLinks(b *broker.Broker, messaging *amqp.Server, node string, logger *s
 			}
 			return messaging.DialAs(user, name, node), nil
 		},
-	})
+	}
+	if member := b.Cluster(); member != nil {
+		options.Mine = func(vhost, name string) bool { return member.Assigned("link\x00" + vhost + "\x00" + name) }
+		options.Reassigned = member.Changed
+	}
+	return link.Start(options)
 }

@@ -4,7 +4,7 @@
 // the changes that led there. Both ends of a link are client connections, so it
 // has the rights of a user and works wherever its queues are.
 //
-// Manager.mu is taken before a link's.
+// Manager.mu is taken before a link's, and is held while Options.Mine is called.
 package link
 
 import (
@@ -30,8 +30,10 @@ type Options struct {
 	// broker's owner. The name is unique.
 	Connect func(user, name string) (net.Conn, error)
 	// Mine says whether this node runs the links of a shovel, an exchange or a
-	// queue. Nil means all. Call Reconcile when its answers change.
+	// queue. Nil means all.
 	Mine func(vhost, name string) bool
+	// Reassigned, unless nil, returns a channel that is closed when Mine may answer otherwise.
+	Reassigned func() <-chan struct{}
 }
 
 // A Manager starts and stops the links of one node.
@@ -51,8 +53,8 @@ type Manager struct {
 func Start(options Options) *Manager {
 	m := &Manager{options: options, asked: make(chan struct{}, 1), links: map[identity]*link{}, ending: map[identity]*link{}}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
-	m.reconcile()
-	m.workers.Go(m.follow)
+	reassigned := m.reconcile()
+	m.workers.Go(func() { m.follow(reassigned) })
 	return m
 }
 
@@ -74,16 +76,17 @@ func poke(c chan<- struct{}) {
 	}
 }
 
-func (m *Manager) follow() {
+func (m *Manager) follow(reassigned <-chan struct{}) {
 	for {
 		select {
 		case <-m.ctx.Done():
 			return
 		case <-m.asked:
+		case <-reassigned:
 		case <-m.options.Catalog.Changed():
 		}
 		began := time.Now()
-		m.reconcile()
+		reassigned = m.reconcile()
 		rest(m.ctx, time.Since(began))
 	}
 }
@@ -94,7 +97,15 @@ func rest(ctx context.Context, took time.Duration) {
 	_ = transfer.Sleep(ctx, min(max(shortest, ratio*took), longest)) // callers look at ctx
 }
 
-func (m *Manager) reconcile() {
+func (m *Manager) isMine(id identity) bool {
+	return m.options.Mine == nil || m.options.Mine(id.vhost, id.name)
+}
+
+// reconcile returns what says that its answers from Mine are out of date.
+func (m *Manager) reconcile() (reassigned <-chan struct{}) {
+	if m.options.Reassigned != nil {
+		reassigned = m.options.Reassigned()
+	}
 	// First, so that a plan for a finished link can only be from a new definition.
 	m.mu.Lock()
 	for _, l := range m.links {
@@ -105,25 +116,25 @@ func (m *Manager) reconcile() {
 	m.mu.Unlock()
 
 	plans := planAll(m.options.Catalog)
-	mine := maps.Clone(plans)
-	if isMine := m.options.Mine; isMine != nil {
-		maps.DeleteFunc(mine, func(id identity, _ *plan) bool { return !isMine(id.vhost, id.name) })
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.ending, func(_ identity, l *link) bool { return l.isDone() })
 	for id, l := range m.links {
-		if p := mine[id]; p != nil && p.revision == l.revision {
+		switch p := plans[id]; {
+		case !m.isMine(id): // perhaps because this node is behind, so a missing plan proves nothing
+			m.stopLocked(l, false)
+		case p == nil || p.revision != l.revision:
+			m.stopLocked(l, p == nil || p.declares != l.declares)
+		default:
 			poke(l.rebind)
-		} else {
-			m.stopLocked(l, plans[id] == nil || plans[id].declares != l.declares)
 		}
 	}
-	for id, p := range mine {
-		if m.links[id] == nil {
+	for id, p := range plans {
+		if m.links[id] == nil && m.isMine(id) {
 			m.startLocked(p)
 		}
 	}
+	return reassigned
 }
 
 // stopLocked with forGood also removes what the link has declared upstream.
