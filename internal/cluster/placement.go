@@ -53,14 +53,26 @@ func chooseLeaders(shards [][]NodeID) {
 	for _, nodes := range shards {
 		leads[nodes[0]]++
 	}
-	for moved := true; moved; {
-		moved = false
-		for _, nodes := range shards {
-			if to := slices.MinFunc(nodes, func(a, b NodeID) int { return leads[a] - leads[b] }); leads[nodes[0]] > leads[to]+1 {
-				leads[nodes[0]]--
-				leads[to]++
-				nodes[slices.Index(nodes, to)], nodes[0], moved = nodes[0], to, true
+	// shed passes one of a node's shards on to a node that leads fewer than some, or to
+	// one that can pass on another in turn.
+	var shed func(from NodeID, fewer int, tried map[NodeID]bool) bool
+	shed = func(from NodeID, fewer int, tried map[NodeID]bool) bool {
+		tried[from] = true
+		for _, onward := range []bool{false, true} {
+			for _, nodes := range shards {
+				for i, to := range nodes {
+					if nodes[0] == from && !tried[to] && (leads[to] < fewer || onward && shed(to, fewer, tried)) {
+						leads[from]--
+						leads[to]++
+						nodes[0], nodes[i] = to, from
+						return true
+					}
+				}
 			}
 		}
+		return false
+	}
+	for slices.ContainsFunc(shards, func(nodes []NodeID) bool { return shed(nodes[0], leads[nodes[0]]-1, map[NodeID]bool{}) }) {
+		continue
 	}
 }
