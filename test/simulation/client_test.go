@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -84,7 +85,7 @@ func (w *world) declare() bool {
 }
 
 func (w *world) startClients() {
-	roles := []func(*client) error{(*client).publish, (*client).publish, (*client).publish, (*client).consume, (*client).consume, (*client).bind, (*client).read}
+	roles := []func(*client) error{(*client).publish, (*client).publish, (*client).publish, (*client).consume, (*client).consume, (*client).bind, (*client).churn, (*client).read}
 	for _, role := range roles {
 		random := rand.New(rand.NewPCG(w.random.Uint64(), 2))
 		w.clients.Go(func() {
@@ -242,6 +243,50 @@ func (c *client) bind() error {
 			return err
 		})
 	}
+	return nil
+}
+
+// churn takes queues of its own through their whole lives.
+func (c *client) churn() error {
+	p := c.NewPublisher(nil)
+	p.ConfirmTo(c)
+	for c.world.consuming.Load() {
+		if err := c.proceed(time.Second); err != nil {
+			return err
+		} else if !c.world.publishing.Load() || c.process.Blocked() {
+			continue
+		}
+		spec := catalog.QueueSpec{Name: fmt.Sprint(briefPrefix, c.random.Uint64()), Durable: c.random.IntN(3) > 0}
+		if _, err := c.DeclareQueue(spec, false); err != nil {
+			return err
+		}
+		if _, err := c.send(p, destination{"", spec.Name, nil}); err != nil {
+			return err
+		}
+		p.Flush()
+		if err := c.outlive(spec); err != nil && (spec.Durable || c.proceed(time.Second) == nil) { // or else it has gone with its run
+			return err
+		}
+	}
+	return nil
+}
+
+// briefPrefix starts the names of the queues that churn.
+const briefPrefix = "brief-"
+
+// outlive deletes a queue that has been sent one message.
+func (c *client) outlive(spec catalog.QueueSpec) error {
+	_, err := c.DeleteQueue(spec.Name, false, true)
+	if reply, ok := errors.AsType[*wire.Error](err); !ok || reply.Code != wire.PreconditionFailed {
+		return cmp.Or(err, fmt.Errorf("%s is deleted as empty, behind a message", spec.Name))
+	}
+	if purged, err := c.PurgeQueue(spec.Name); err != nil || purged > 1 {
+		return cmp.Or(err, fmt.Errorf("%s had %d messages of one", spec.Name, purged))
+	}
+	if _, err := c.DeleteQueue(spec.Name, false, true); err != nil {
+		return err
+	}
+	c.world.history.deleted(spec.Name)
 	return nil
 }
 

@@ -2,9 +2,12 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/kancilmq/kancil/internal/catalog"
 
 	"github.com/kancilmq/kancil/internal/store"
 )
@@ -24,6 +27,7 @@ type history struct {
 	messages []*message
 	byPlace  map[place]*message
 	bindings []string
+	gone     []string // queues
 	found    []string
 	slowest  time.Duration
 }
@@ -77,7 +81,7 @@ func (h *history) publish(by *client, ends []string) *message {
 
 func (h *history) answer(m *message, safe bool) {
 	p, took := m.by.process, time.Since(m.sentAt)
-	if !safe && m.ends[0] != limited {
+	if !safe && !slices.Contains(m.ends, limited) {
 		h.disturb(p, "message %d is nacked", m.id)
 	}
 	if took > confirmWithin {
@@ -140,9 +144,24 @@ func (h *history) bound(key string) {
 	h.bindings = append(h.bindings, key)
 }
 
-func (h *history) checkBindings(node string, bound map[string]bool) {
+func (h *history) deleted(queue string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.gone = append(h.gone, queue)
+}
+
+func (h *history) checkDefinitions(node string, v *catalog.VHost) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, name := range h.gone {
+		if v.Find(name) != nil {
+			h.violateLocked("%s was deleted, and %s has it", name, node)
+		}
+	}
+	bound := map[string]bool{}
+	for _, b := range v.Find(keyed).Incoming() {
+		bound[b.Key] = true
+	}
 	for _, key := range h.bindings {
 		if !bound[key] {
 			h.violateLocked("binding %s was confirmed, and %s lacks it", key, node)

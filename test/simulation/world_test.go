@@ -256,7 +256,9 @@ func (w *world) run(script func()) {
 		w.heal()
 		w.publishing.Store(false)
 		if w.await("healing", time.Minute, w.whole) && w.await("draining", 90*time.Second, w.drained) {
-			w.checkDefinitions()
+			for _, p := range w.running() {
+				w.history.checkDefinitions(p.machine.name, p.Catalog().VHost("/"))
+			}
 		}
 		w.history.checkNothingLost()
 	}
@@ -282,7 +284,7 @@ func (w *world) drained() error {
 	for _, p := range w.running() {
 		for definition := range p.Catalog().Queues() {
 			view, here := p.View(definition)
-			if !here || !definition.Lasts() {
+			if !here || strings.HasPrefix(definition.Name, briefPrefix) {
 				continue
 			}
 			seen++
@@ -300,14 +302,4 @@ func (w *world) drained() error {
 		return fmt.Errorf("%d queues are run", seen)
 	}
 	return nil
-}
-
-func (w *world) checkDefinitions() {
-	for _, p := range w.running() {
-		bound := map[string]bool{}
-		for _, b := range p.Catalog().VHost("/").Find(keyed).Incoming() {
-			bound[b.Key] = true
-		}
-		w.history.checkBindings(p.machine.name, bound)
-	}
 }
