@@ -146,6 +146,9 @@ func (r *confirmReader) Handle(f *wire.Frame) error {
 	case wire.IDConnectionBlocked:
 		var m wire.ConnectionBlocked
 		if err = m.Decode(args); err == nil {
+			r.mu.Lock()
+			r.ledger.stuck = true // so that a stop does not wait for confirms
+			r.mu.Unlock()
 			r.job.Report(Waiting, fmt.Errorf("the destination blocks publishers: %s", m.Reason))
 		}
 	case wire.IDConnectionUnblocked:

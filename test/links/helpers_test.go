@@ -42,7 +42,11 @@ type site struct {
 
 func kancil(t testing.TB, config ...string) *site {
 	t.Helper()
-	b := harness.StartProcess(t, append(config, "cluster_name = "+harness.Name("kancil"))...)
+	b := harness.Prepare(t, append(config, "cluster_name = "+harness.Name("kancil"))...)
+	host := harness.Loopback()
+	b.SetFlag("--amqp-addr", host+":0")
+	b.SetFlag("--http-addr", host+":0")
+	b.Restart()
 	s := &site{t: t, broker: b, login: url.UserPassword("guest", "guest"), httpAddr: b.HTTPAddr, amqpAddr: b.Addr}
 	return s.in(harness.Name("v"))
 }

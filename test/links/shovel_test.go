@@ -165,6 +165,17 @@ func TestAMessageThatNeverPassesHoldsUpTheRestAndRepeatsNone(t *testing.T) {
 	near.awaitReady("in", 2)
 }
 
+func TestAShovelWaitsOutAnAlarm(t *testing.T) {
+	t.Parallel()
+	near, far := kancil(t), kancil(t, "disk_free_limit.absolute = 1000000GB")
+	near.shovel(near.localURI(), far.uri(), inToOut)
+	near.awaitLinks("shovels", 1, running)
+	near.publish("", "in", numbered(0, 10, 1)...)
+	near.awaitLinks("shovels", 1, func(l linkStatus) bool { return l.State == "blocked" && l.Pending == 10 && l.Forwarded == 0 })
+	near.delete("/shovels/vhost/$v/s")
+	near.awaitReady("in", 10)
+}
+
 func TestDamageInMidTransferLosesNothing(t *testing.T) {
 	const count, size = 6000, 500
 	for name, damage := range map[string]func(near, far *site){
