@@ -89,11 +89,13 @@ func Start(cfg Config, logger *slog.Logger) (*Server, error) {
 			servers.serve(l, scrapes)
 		}
 	}
+	stopPeers := servePeers(b.Cluster(), management.PeerHandler())
 	s.close = sync.OnceValue(func() error {
 		links.Close()
 		messaging.Close()
 		servers.close()
 		owner.finish()
+		stopPeers()
 		return b.CloseThen(owner.close) // scripts take the socket's end to mean that they can start another broker
 	})
 	return s, nil

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/kancilmq/kancil/internal/api"
+	"github.com/kancilmq/kancil/internal/cluster"
 )
 
 // webConnectionsMax is for each listener, and comes out of the reserved descriptors.
@@ -25,16 +28,50 @@ type web struct {
 	finished bool
 }
 
+// guard returns a handler that finish waits for, and then disables.
+func (w *web) guard(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+		w.mu.RLock()
+		defer w.mu.RUnlock()
+		if w.finished {
+			panic(http.ErrAbortHandler)
+		}
+		handler.ServeHTTP(response, request)
+	})
+}
+
+// servePeers answers a cluster's other nodes, on a server that is not ours to close.
+// The function that it returns breaks off their requests and waits for them.
+func servePeers(node *cluster.Node, handler http.Handler) (stop func()) {
+	if node == nil {
+		return func() {}
+	}
+	var w web
+	stopped, breakOff := context.WithCancel(context.Background())
+	node.Handle(api.PeerPrefix, w.guard(http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+		ctx, cancel := context.WithCancel(request.Context())
+		var watching sync.WaitGroup
+		defer watching.Wait()
+		defer cancel()
+		watching.Go(func() {
+			select {
+			case <-ctx.Done():
+			case <-stopped.Done():
+				cancel()
+				_ = http.NewResponseController(response).SetWriteDeadline(time.Now()) // a broken socket fails the write too
+			}
+		})
+		handler.ServeHTTP(response, request.WithContext(ctx))
+	})))
+	return func() {
+		breakOff()
+		w.finish()
+	}
+}
+
 func (w *web) serve(listener net.Listener, handler http.Handler) {
 	server := &http.Server{
-		Handler: http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
-			w.mu.RLock()
-			defer w.mu.RUnlock()
-			if w.finished {
-				panic(http.ErrAbortHandler)
-			}
-			handler.ServeHTTP(response, request)
-		}),
+		Handler:           w.guard(handler),
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       5 * time.Minute,
 		WriteTimeout:      10 * time.Minute,

@@ -90,6 +90,9 @@ func (c *call) admit(fromOwner bool) (err error) {
 }
 
 func (c *call) login(fromOwner bool) (broker.User, error) {
+	if c.fromPeer {
+		return c.loginFromPeer()
+	}
 	r := c.request
 	if _, stated := r.Header["Authorization"]; fromOwner && !stated {
 		return broker.Owner, nil

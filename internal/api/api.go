@@ -18,6 +18,7 @@ import (
 
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/cluster"
 	"github.com/kancilmq/kancil/internal/link"
 	"github.com/kancilmq/kancil/internal/pace"
 	"github.com/kancilmq/kancil/internal/stats"
@@ -59,6 +60,7 @@ type Server struct {
 	options     Options
 	broker      *broker.Broker
 	catalog     *catalog.Catalog
+	node        *cluster.Node // nil on a single node
 	started     time.Time
 	mux         mux
 	origins     http.CrossOriginProtection
@@ -75,6 +77,7 @@ func New(b *broker.Broker, options Options) *Server {
 		options:              options,
 		broker:               b,
 		catalog:              b.Catalog(),
+		node:                 b.Cluster(),
 		started:              time.Now(),
 		mux:                  newMux(routes),
 		description:          sync.OnceValues(func() (json.RawMessage, error) { return describe(routes, options.Version) }),
@@ -124,15 +127,18 @@ func (s *Server) ForMonitors(next http.Handler) http.Handler {
 	})
 }
 
-func (s *Server) serve(w http.ResponseWriter, r *http.Request, answer func(*call) error) {
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, work func(*call) error) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	for name, value := range s.options.Headers {
 		w.Header().Set(name, value)
 	}
 	c := &call{Server: s, request: r, response: w, query: r.URL.Query()}
-	err := answer(c)
+	err := work(c)
 	if err == nil {
+		for _, response := range c.responses { // otherwise the end of the request closes them
+			hangUp(response)
+		}
 		return
 	}
 	f := failureOf(err)

@@ -48,6 +48,11 @@ func compareFindings(a, b finding) int {
 		cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Group, b.Group))
 }
 
+// place follows compareFindings.
+func (f finding) place() place {
+	return place{{Text: f.Severity}, {Number: -float64(f.Messages)}, {Text: f.VHost}, {Text: f.Name}, {Text: f.Group}}
+}
+
 // A survey gathers this node's findings.
 type survey struct {
 	node    string

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kancilmq/kancil/internal/broker"
 	"github.com/kancilmq/kancil/internal/catalog"
+	"github.com/kancilmq/kancil/internal/cluster"
 	"github.com/kancilmq/kancil/internal/flush"
 )
 
@@ -25,6 +26,13 @@ type call struct {
 	tags     []string
 
 	answering bool // the status has been sent
+
+	// These are for a cluster.
+	fromPeer  bool
+	inquiry   string // what that node asks; empty if it forwards its client's request
+	share     share  // of a merged list
+	status    *cluster.Status
+	responses []*http.Response // of other nodes, which are still open
 }
 
 // finish answers with no body, unless there is an error to pass on.

@@ -3,7 +3,7 @@ package api
 import (
 	"cmp"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/kancilmq/kancil/internal/amqpjson"
 	"github.com/kancilmq/kancil/internal/broker"
@@ -39,6 +39,12 @@ func channelName(connection string, number uint16) string {
 
 func (r channelRow) name() string { return channelName(r.connection.info.Name, r.Number) }
 
+func (r channelRow) place() place {
+	p := r.connection.place()
+	p[len(p)-1].Number = float64(r.Number)
+	return p
+}
+
 func (c *call) channelItem(r channelRow) channel {
 	return channel{
 		Name: r.name(), Number: r.Number, VHost: r.connection.VHost().Name(), User: r.connection.User().Name(), Node: c.options.Node,
@@ -63,9 +69,7 @@ func (c *call) listChannels() (l listing[channelRow, channel], err error) {
 		return l, err
 	}
 	l.rows, l.name, l.item = channelsOf(connections...), channelRow.name, c.channelItem
-	l.order = func(a, b channelRow) int {
-		return cmp.Or(compareConnections(a.connection, b.connection), cmp.Compare(a.Number, b.Number))
-	}
+	l.order = func(a, b channelRow) int { return comparePlaces(a.place(), b.place()) }
 	return l, nil
 }
 
@@ -75,21 +79,34 @@ type channelDetail struct {
 }
 
 func (c *call) showChannel() (channelDetail, error) {
-	connectionName, _, _ := strings.Cut(c.path["channel"], " (")
-	connection, err := c.findConnection(connectionName)
+	connection, err := c.findConnection(c.connectionName())
 	if err != nil {
 		return channelDetail{}, err
 	}
 	for _, r := range channelsOf(connection) {
 		if r.name() == c.path["channel"] {
-			consumers := keep(c.consumersIn(connection.VHost()), func(info broker.ConsumerInfo) bool {
-				return info.Session == connection.Session && info.Channel == r.Number
+			found, err := consumersInquiry.askAll(c, connection.VHost().Name())
+			consumers := append([]consumer{}, slices.Concat(found...)...)
+			slices.SortFunc(consumers, func(a, b consumer) int {
+				return cmp.Or(cmp.Compare(a.Queue.Name, b.Queue.Name), cmp.Compare(a.Tag, b.Tag))
 			})
-			return channelDetail{c.channelItem(r), each(sortedRange(consumers, nil, compareConsumers, false, 0, len(consumers)), c.consumerItem)}, nil
+			return channelDetail{c.channelItem(r), consumers}, err
 		}
 	}
 	return channelDetail{}, errNotFound
 }
+
+// consumersInquiry finds the consumers of the path's channel, in a vhost, where their queues run.
+var consumersInquiry = inquiry[string, []consumer]{"consumers", func(c *call, vhost string) ([]consumer, error) {
+	v := c.catalog.VHost(vhost)
+	if v == nil {
+		return nil, errNotFound
+	}
+	return each(keep(c.consumersIn(v), func(info broker.ConsumerInfo) bool {
+		client := info.Session.Client()
+		return client != nil && c.mayWatch(info.Session) && channelName(client.Describe().Name, info.Channel) == c.path["channel"]
+	}), c.consumerItem), nil
+}}
 
 type consumer struct {
 	Tag         string         `json:"consumer_tag"`
@@ -126,8 +143,9 @@ func (c *call) consumerItem(info broker.ConsumerInfo) consumer {
 		Prefetch: info.Prefetch, Unacked: info.Unacked, Active: !info.Standing, Activity: "up", Arguments: amqpjson.Table(info.Arguments),
 	}
 	if client := s.Client(); client != nil {
-		peer := briefOf(client.Describe())
-		item.Channel = channelBrief{channelName(peer.Name, info.Channel), info.Channel, peer.Name, peer.PeerHost, peer.PeerPort, s.User().Name(), c.options.Node}
+		described := client.Describe()
+		peer, node := briefOf(described), cmp.Or(described.Node, c.options.Node)
+		item.Channel = channelBrief{channelName(peer.Name, info.Channel), info.Channel, peer.Name, peer.PeerHost, peer.PeerPort, s.User().Name(), node}
 	}
 	if info.Standing {
 		item.Activity = "waiting"
@@ -144,8 +162,8 @@ func (c *call) consumersIn(vhosts ...*catalog.VHost) (all []broker.ConsumerInfo)
 	return all
 }
 
-func compareConsumers(a, b broker.ConsumerInfo) int {
-	return cmp.Or(cmp.Compare(a.Session.VHost().Name(), b.Session.VHost().Name()), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Tag, b.Tag))
+func consumerPlace(info broker.ConsumerInfo) place {
+	return placeOf(info.Session.VHost().Name(), info.Queue, info.Tag)
 }
 
 func (c *call) listConsumers() (l listing[broker.ConsumerInfo, consumer], err error) {
@@ -154,6 +172,6 @@ func (c *call) listConsumers() (l listing[broker.ConsumerInfo, consumer], err er
 		return l, err
 	}
 	l.rows = keep(c.consumersIn(vhosts...), func(info broker.ConsumerInfo) bool { return c.mayWatch(info.Session) })
-	l.order, l.name, l.item = compareConsumers, func(info broker.ConsumerInfo) string { return info.Tag }, c.consumerItem
+	l.name, l.item = func(info broker.ConsumerInfo) string { return info.Tag }, c.consumerItem
 	return l, nil
 }

@@ -128,12 +128,24 @@ func (c *call) findConnection(name string) (*connectionRow, error) {
 	return nil, errNotFound
 }
 
-func compareConnections(a, b *connectionRow) int {
-	return cmp.Or(cmp.Compare(a.VHost().Name(), b.VHost().Name()), cmp.Compare(a.info.Name, b.info.Name))
+// hasConnection reports whether the path's connection, or that of its channel, is to this node.
+func (c *call) hasConnection() bool {
+	row, _ := c.findConnection(c.connectionName())
+	return row != nil
 }
 
+func (c *call) connectionName() string {
+	if name, named := c.path["connection"]; named {
+		return name
+	}
+	name, _, _ := strings.Cut(c.path["channel"], " (")
+	return name
+}
+
+func (r *connectionRow) place() place { return placeOf(r.VHost().Name(), r.info.Name) }
+
 func (c *call) listConnections() (l listing[*connectionRow, connection], err error) {
-	l.order, l.name, l.item = compareConnections, func(r *connectionRow) string { return r.info.Name }, c.connectionItem
+	l.name, l.item = func(r *connectionRow) string { return r.info.Name }, c.connectionItem
 	l.rows, err = c.connections()
 	return l, err
 }
@@ -146,7 +158,7 @@ func (c *call) showConnection() (connection, error) {
 	return c.connectionItem(row), nil
 }
 
-// closeConnections closes the path's connection, or all of its user's.
+// closeConnections closes the path's connection, or all that its user has to this node.
 func (c *call) closeConnections() error {
 	rows, err := c.connections()
 	if err != nil {
@@ -160,7 +172,14 @@ func (c *call) closeConnections() error {
 		return err
 	}
 	for _, row := range rows {
-		row.Disconnect(cmp.Or(c.request.Header.Get("X-Reason"), "Closed via management plugin"))
+		row.Disconnect(cmp.Or(c.request.Header.Get(reasonHeader), "Closed via management plugin"))
 	}
 	return nil
+}
+
+var closingInquiry = inquiry[nothing, nothing]{"close", func(c *call, _ nothing) (nothing, error) { return false, c.closeConnections() }}
+
+func (c *call) closeConnectionsEverywhere() error {
+	_, err := closingInquiry.askAll(c, false)
+	return err
 }

@@ -37,29 +37,95 @@ type exchangeStats struct {
 	DroppedRate  details `json:"drop_unroutable_details"`
 }
 
-func (c *call) exchangeItem(x *catalog.Exchange) exchange {
-	item := exchange{
-		Name: x.Name, VHost: x.VHost().Name(), Type: x.Kind, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
-		Arguments: amqpjson.Table(x.Arguments), appliedPolicies: namesOf(x.Policies()),
-	}
+// exchangeActivity is what one node knows of an exchange.
+type exchangeActivity struct {
+	Meter  readings // empty until something is published
+	Holds  bool     // it runs the holder, of which the rest is
+	Held   int
+	Events queueEvents
+}
+
+func (c *call) activityOf(x *catalog.Exchange) (a exchangeActivity) {
 	if x.Meter.Count(stats.Publish) > 0 {
-		s, meter, past := new(exchangeStats), readings{x.Meter.Read()}, c.history.messages
-		s.In, s.InRate = meter.figure(past, stats.Publish)
-		s.Out, s.OutRate = meter.figure(past, stats.Route)
-		s.Returned, s.ReturnedRate = meter.figure(past, stats.ReturnUnroutable)
-		s.Dropped, s.DroppedRate = meter.figure(past, stats.DropUnroutable)
-		item.Stats = s
+		a.Meter = readings{c.history.trim(x.Meter.Read())}
 	}
 	if x.Holder() == nil {
-		return item
+		return a
 	}
 	if view, exists := c.broker.View(x.Holder()); exists {
-		if item.Events = eventsOf(view); x.Kind == settings.DelayedExchange {
-			status := view.Status()
-			item.Delayed = new(status.Waiting + status.Letters)
+		status := view.Status()
+		a.Holds, a.Held, a.Events = true, status.Waiting+status.Letters, eventsOf(view)
+	}
+	return a
+}
+
+type exchangeID struct{ VHost, Name string }
+
+func idOf(x *catalog.Exchange) exchangeID { return exchangeID{x.VHost().Name(), x.Name} }
+
+// exchangeInquiry leaves out those that a node has nothing to say about.
+var exchangeInquiry = inquiry[[]exchangeID, map[exchangeID]exchangeActivity]{"exchanges", func(c *call, ids []exchangeID) (map[exchangeID]exchangeActivity, error) {
+	active := map[exchangeID]exchangeActivity{}
+	for _, id := range ids {
+		if v := c.catalog.VHost(id.VHost); v == nil || !c.sees(v) {
+			continue
+		} else if x, missing := v.Exchange([]byte(id.Name)); missing == nil {
+			if a := c.activityOf(x); a.Holds || a.Meter != nil {
+				active[id] = a
+			}
 		}
 	}
+	return active, nil
+}}
+
+// exchangeItems asks the other nodes about some exchanges, and returns the way to make an item of each.
+func (c *call) exchangeItems(exchanges ...*catalog.Exchange) func(*catalog.Exchange) exchange {
+	if c.node == nil {
+		return func(x *catalog.Exchange) exchange { return c.exchangeItem(x, c.activityOf(x)) }
+	}
+	others := exchangeInquiry.askOthers(c, each(exchanges, idOf))
+	return func(x *catalog.Exchange) exchange {
+		sum := c.activityOf(x)
+		for _, other := range others {
+			a := other.value[idOf(x)]
+			if sum.Meter = append(sum.Meter, a.Meter...); a.Holds {
+				sum.Holds, sum.Held, sum.Events = true, a.Held, a.Events
+			}
+		}
+		return c.exchangeItem(x, sum)
+	}
+}
+
+func (c *call) exchangeItem(x *catalog.Exchange, a exchangeActivity) exchange {
+	item := exchange{
+		Name: x.Name, VHost: x.VHost().Name(), Type: x.Kind, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
+		Arguments: amqpjson.Table(x.Arguments), appliedPolicies: namesOf(x.Policies()), Events: a.Events,
+	}
+	if len(a.Meter) > 0 {
+		s, past := new(exchangeStats), c.history.messages
+		s.In, s.InRate = a.Meter.figure(past, stats.Publish)
+		s.Out, s.OutRate = a.Meter.figure(past, stats.Route)
+		s.Returned, s.ReturnedRate = a.Meter.figure(past, stats.ReturnUnroutable)
+		s.Dropped, s.DroppedRate = a.Meter.figure(past, stats.DropUnroutable)
+		item.Stats = s
+	}
+	if a.Holds && x.Kind == settings.DelayedExchange {
+		item.Delayed = new(a.Held)
+	}
 	return item
+}
+
+// exchangeKey knows the fields for which no other node need be asked.
+func exchangeKey(field string) func(*catalog.Exchange) sortKey {
+	switch field {
+	case "name":
+		return func(x *catalog.Exchange) sortKey { return sortKey{Text: x.Name} }
+	case "vhost":
+		return func(x *catalog.Exchange) sortKey { return sortKey{Text: x.VHost().Name()} }
+	case "type":
+		return func(x *catalog.Exchange) sortKey { return sortKey{Text: x.Kind} }
+	}
+	return nil
 }
 
 func (c *call) listExchanges() (l listing[*catalog.Exchange, exchange], err error) {
@@ -73,7 +139,9 @@ func (c *call) listExchanges() (l listing[*catalog.Exchange, exchange], err erro
 	l.order = func(a, b *catalog.Exchange) int {
 		return cmp.Or(cmp.Compare(a.VHost().Name(), b.VHost().Name()), cmp.Compare(a.Name, b.Name))
 	}
-	l.name, l.item = func(x *catalog.Exchange) string { return x.Name }, c.exchangeItem
+	var item func(*catalog.Exchange) exchange
+	l.key, l.prepare = exchangeKey, func(rows []*catalog.Exchange) { item = c.exchangeItems(rows...) }
+	l.name, l.item = func(x *catalog.Exchange) string { return x.Name }, func(x *catalog.Exchange) exchange { return item(x) }
 	return l, nil
 }
 
@@ -103,7 +171,7 @@ func (c *call) showExchange() (exchange, error) {
 	if err != nil {
 		return exchange{}, err
 	}
-	return c.exchangeItem(x), nil
+	return c.exchangeItems(x)(x), nil
 }
 
 type exchangeDeclaration struct {

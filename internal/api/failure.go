@@ -25,6 +25,10 @@ func badRequest(format string, args ...any) error {
 	return &failure{http.StatusBadRequest, "bad_request", fmt.Sprintf(format, args...)}
 }
 
+func unavailable(reason string) *failure {
+	return &failure{http.StatusServiceUnavailable, "service_unavailable", reason}
+}
+
 // unauthorised is a 401 even for a user who has logged in, as in RabbitMQ.
 func unauthorised(reason string) error {
 	return &failure{http.StatusUnauthorized, "not_authorised", reason}
@@ -38,7 +42,7 @@ func failureOf(err error) *failure {
 	}
 	switch {
 	case errors.Is(err, password.ErrBusy), errors.Is(err, broker.ErrBlocked):
-		return &failure{http.StatusServiceUnavailable, "service_unavailable", err.Error()}
+		return unavailable(err.Error())
 	case errors.Is(err, broker.ErrRedriving):
 		return &failure{http.StatusConflict, "conflict", err.Error()}
 	}
@@ -51,6 +55,8 @@ func failureOf(err error) *failure {
 		return &failure{http.StatusNotFound, "not_found", refusal.Detail}
 	case wire.AccessRefused, wire.NotAllowed:
 		return &failure{http.StatusUnauthorized, "not_authorised", refusal.Detail}
+	case wire.ConnectionForced, wire.ResourceError:
+		return unavailable(refusal.Detail)
 	case wire.InternalError:
 		return &failure{http.StatusInternalServerError, "internal_server_error", refusal.Detail}
 	default:

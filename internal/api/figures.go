@@ -16,6 +16,11 @@ type span struct{ age, step time.Duration }
 // history has a span for each kind of figure.
 type history struct{ lengths, messages, data span }
 
+// trim leaves of a reading's past what the client wants, so that little goes to another node.
+func (h history) trim(r stats.Reading) stats.Reading {
+	return r.Recent(max(h.lengths.age, h.messages.age, h.data.age))
+}
+
 const samplesMax = 500
 
 var historyParameters = slices.Concat(

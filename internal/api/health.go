@@ -53,12 +53,35 @@ func (c *call) checkStorage() (verdict, error) {
 }
 
 func (c *call) checkReady() (verdict, error) {
-	if node := c.broker.Cluster(); node != nil {
-		if err := node.Ready(); err != nil {
+	if c.node != nil {
+		if err := c.node.Ready(); err != nil {
 			return failed(err.Error()), nil
 		}
 	}
 	return c.checkStorage()
+}
+
+// checkDefinitions passes on a node that is drained, which still takes part.
+func (c *call) checkDefinitions() (verdict, error) {
+	if c.node != nil && !c.node.Leased() {
+		return failed("this node's definitions may be out of date, since it is not in touch with a majority of a cluster"), nil
+	}
+	return c.checkStorage()
+}
+
+type quorumFindings struct {
+	verdict
+	Groups []string `json:"groups,omitempty" doc:"Those that would have no majority without this node."`
+}
+
+func (c *call) checkQuorum() (findings quorumFindings, err error) {
+	if c.node != nil {
+		findings.Groups = c.node.Critical(c.options.Node)
+	}
+	if findings.verdict, err = c.checkStorage(); findings.Groups != nil {
+		findings.verdict = failed("without this node there would be no majority for " + strings.Join(findings.Groups, ", "))
+	}
+	return findings, err
 }
 
 func (c *call) checkVHost() (verdict, error) {
@@ -78,11 +101,21 @@ type alarm struct {
 	Resource string `json:"resource" enum:"disk"`
 }
 
-func (c *call) checkAlarms() (alarmFindings, error) {
-	if c.broker.Blocked() {
-		return alarmFindings{failed("publishers are blocked: the broker is " + broker.BlockedReason), []alarm{{c.options.Node, "disk"}}}, nil
+func alarmsOn(nodes ...clusterMember) alarmFindings {
+	findings := alarmFindings{verdict: healthy}
+	for _, n := range nodes {
+		if n.DiskAlarm {
+			findings.verdict = failed("publishers are blocked: the broker is " + broker.BlockedReason)
+			findings.Alarms = append(findings.Alarms, alarm{n.Name, "disk"})
+		}
 	}
-	return alarmFindings{verdict: healthy}, nil
+	return findings
+}
+
+func (c *call) checkAlarms() (alarmFindings, error) { return alarmsOn(c.members()...), nil }
+
+func (c *call) checkLocalAlarms() (alarmFindings, error) {
+	return alarmsOn(clusterMember{Name: c.options.Node, DiskAlarm: c.broker.DiskAlarm()}), nil
 }
 
 var noListener = failed("No active listener")

@@ -10,9 +10,9 @@ import (
 )
 
 var (
-	shovelList   = list((*call).listShovels)
-	linkList     = list(func(c *call) (linkListing, error) { return c.listFederationLinks(false) })
-	downLinkList = list(func(c *call) (linkListing, error) { return c.listFederationLinks(true) })
+	shovelList   = merged((*call).listShovels, shovelStatus.place)
+	linkList     = merged(func(c *call) (linkListing, error) { return c.listFederationLinks(false) }, federationLink.place)
+	downLinkList = merged(func(c *call) (linkListing, error) { return c.listFederationLinks(true) }, federationLink.place)
 )
 
 // linkFields are those that shovels and federation links share.
@@ -64,6 +64,10 @@ type federationLink struct {
 	ConsumerTag      string `json:"consumer_tag,omitempty"`
 }
 
+func (s shovelStatus) place() place { return placeOf(s.VHost, s.Name) }
+
+func (l federationLink) place() place { return placeOf(l.VHost, l.Exchange+l.Queue, l.Upstream, l.ID) }
+
 type linkListing = listing[federationLink, federationLink]
 
 // links returns the wanted ones among those that run on this node, in c.vhosts.
@@ -103,8 +107,20 @@ func (c *call) deleteShovel() error {
 
 func (c *call) restartShovel() error { return c.restartLink(c.isShovel) }
 
-func (c *call) restartFederationLink() error {
-	return c.restartLink(func(s link.Status) bool { return s.Kind != link.Shovel && s.ID == c.path["id"] })
+func (c *call) isFederationLink(s link.Status) bool {
+	return s.Kind != link.Shovel && s.ID == c.path["id"]
+}
+
+func (c *call) restartFederationLink() error { return c.restartLink(c.isFederationLink) }
+
+// runsLink reports whether this node runs the path's shovel, or its federation link.
+func (c *call) runsLink() bool {
+	matches := c.isShovel
+	if _, named := c.path["id"]; named {
+		matches = c.isFederationLink
+	}
+	found, _ := c.links(matches) // a missing vhost has none
+	return len(found) > 0
 }
 
 func (c *call) restartLink(matches func(link.Status) bool) error {

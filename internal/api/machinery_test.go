@@ -154,7 +154,7 @@ func TestARangeIsThatPartOfAStableSort(t *testing.T) {
 		if reverse {
 			slices.Reverse(want)
 		}
-		got := sortedRange(rows, func(n int) sortKey { return sortKey{number: float64(n % 5)} }, nil, reverse, from, to)
+		got := sortedRange(rows, func(n int) sortKey { return sortKey{Number: float64(n % 5)} }, nil, reverse, from, to)
 		if !slices.Equal(got, want[from:to]) {
 			t.Fatalf("got %v, want %v", got, want[from:to])
 		}

@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/json"
 	"os"
+	"reflect"
 	"runtime"
 	"runtime/metrics"
 	"slices"
@@ -75,40 +76,82 @@ func (c *call) listenerItem(l Listener) listener {
 	return listener{c.options.Node, l.Protocol, host, port, l.CertificateExpiry != nil}
 }
 
+// activity is one node's part of the overview.
+type activity struct {
+	Objects   objectTotals // those that are per node
+	Churn     churn
+	Listeners []listener
+	Meters    readings
+}
+
+var activityInquiry = inquiry[nothing, activity]{"activity", func(c *call, _ nothing) (activity, error) {
+	a := activity{Churn: churn(c.broker.Churn())}
+	for _, s := range keep(c.broker.Connections(), c.mayWatch) {
+		a.Objects.Connections++
+		for _, ch := range s.Client().Channels() {
+			a.Objects.Channels++
+			a.Objects.Consumers += ch.Consumers
+		}
+	}
+	if c.is(monitors) {
+		a.Listeners, a.Meters = each(c.options.Listeners, c.listenerItem), readings{c.history.trim(c.catalog.Meter.ReadSum())}
+		return a, nil
+	}
+	vhosts, err := c.vhosts()
+	a.Meters = each(vhosts, func(v *catalog.VHost) stats.Reading { return c.history.trim(v.Meter.ReadSum()) })
+	return a, err
+}}
+
 func (c *call) showOverview() (overview, error) {
 	o := overview{
 		ProductName: "Kancil", ProductVersion: c.options.Version, RabbitMQVersion: rabbitMQVersion, ManagementVersion: rabbitMQVersion,
-		ClusterName: c.broker.ClusterName(), RatesMode: "basic", ExchangeTypes: exchangeTypes, Churn: churn(c.broker.Churn()),
+		ClusterName: c.broker.ClusterName(), RatesMode: "basic", ExchangeTypes: exchangeTypes,
 	}
 	vhosts, err := c.vhosts()
+	if err != nil {
+		return o, err
+	}
 	for _, v := range vhosts {
 		o.Objects.Queues += v.QueueCount()
 		for range v.Exchanges() {
 			o.Objects.Exchanges++
 		}
 	}
-	for _, s := range keep(c.broker.Connections(), c.mayWatch) {
-		o.Objects.Connections++
-		for _, ch := range s.Client().Channels() {
-			o.Objects.Channels++
-			o.Objects.Consumers += ch.Consumers
-		}
+	if c.is(monitors) {
+		o.Node = c.options.Node
 	}
 	var meters readings
-	if c.is(monitors) {
-		o.Node, o.Listeners = c.options.Node, each(c.options.Listeners, c.listenerItem)
-		meters = readings{c.catalog.Meter.ReadSum()}
-	} else {
-		meters = each(vhosts, func(v *catalog.VHost) stats.Reading { return v.Meter.ReadSum() })
+	all, err := activityInquiry.askAll(c, false)
+	for _, a := range all {
+		addCounts(&o.Objects, a.Objects)
+		addCounts(&o.Churn, a.Churn)
+		o.Listeners, meters = append(o.Listeners, a.Listeners...), append(meters, a.Meters...)
 	}
 	o.Lengths, o.Stats = meters.lengths(c.history), meters.messageStats(c.history)
 	return o, err
 }
 
+// addCounts adds up structs whose fields are all signed integers.
+func addCounts[T objectTotals | churn](sum *T, more T) {
+	to, from := reflect.ValueOf(sum).Elem(), reflect.ValueOf(more)
+	for i := range to.NumField() {
+		to.Field(i).SetInt(to.Field(i).Int() + from.Field(i).Int())
+	}
+}
+
 type node struct {
-	Name            string         `json:"name"`
-	Type            string         `json:"type" enum:"disc"`
-	Running         bool           `json:"running"`
+	Name    string `json:"name"`
+	Type    string `json:"type" enum:"disc"`
+	Running bool   `json:"running" doc:"One that is down has only a name and a type besides."`
+	*nodeFigures
+}
+
+func (n node) place() place { return placeOf(n.Name) }
+
+func downNode(name string) node { return node{Name: name, Type: "disc"} }
+
+type nodeFigures struct {
+	Drained         bool           `json:"being_drained"`
 	Partitions      []string       `json:"partitions"`
 	PID             string         `json:"os_pid"`
 	Uptime          int64          `json:"uptime" doc:"Milliseconds."`
@@ -131,14 +174,15 @@ func (c *call) nodeItem() node {
 	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(memory)
 	o := &c.options
-	return node{
-		Name: o.Node, Type: "disc", Running: true, Partitions: []string{}, PID: strconv.Itoa(os.Getpid()),
+	self, _ := c.member(o.Node)
+	return node{o.Node, "disc", true, &nodeFigures{
+		Drained: self.Drained, Partitions: []string{}, PID: strconv.Itoa(os.Getpid()),
 		Uptime: time.Since(c.started).Milliseconds(), Processors: runtime.GOMAXPROCS(0), DataDir: o.DataDir,
 		MemoryUsed: memory[0].Value.Uint64() - memory[1].Value.Uint64(), MemoryLimit: o.MemoryBytes,
-		DiskFree: c.broker.DiskFreeBytes(), DiskFreeLimit: o.DiskFreeLimit, DiskAlarm: c.broker.Blocked(),
+		DiskFree: c.broker.DiskFreeBytes(), DiskFreeLimit: o.DiskFreeLimit, DiskAlarm: c.broker.DiskAlarm(),
 		DescriptorsUsed: descriptorsUsed(), DescriptorsMax: o.DescriptorsMax,
 		ExchangeTypes: exchangeTypes, RabbitMQVersion: rabbitMQVersion, churn: churn(c.broker.Churn()),
-	}
+	}}
 }
 
 // descriptorsUsed returns 0 if the system does not tell.
@@ -148,14 +192,26 @@ func descriptorsUsed() int {
 }
 
 func (c *call) listNodes() (listing[node, node], error) {
-	return itemsOf([]node{c.nodeItem()}, func(n node) string { return n.Name }), nil
+	nodes := []node{c.nodeItem()}
+	for _, m := range c.members() {
+		if c.share.rest && m.Name != c.options.Node && !slices.Contains(c.share.answered, m.Name) {
+			nodes = append(nodes, downNode(m.Name))
+		}
+	}
+	return itemsOf(nodes, func(n node) string { return n.Name }), nil
 }
 
+func (c *call) isNode() bool { return c.path["node"] == c.options.Node }
+
+// showNode is called for another only if that is down.
 func (c *call) showNode() (node, error) {
-	if c.path["node"] != c.options.Node {
-		return node{}, errNotFound
+	if c.isNode() {
+		return c.nodeItem(), nil
 	}
-	return c.nodeItem(), nil
+	if m, found := c.member(c.path["node"]); found {
+		return downNode(m.Name), nil
+	}
+	return node{}, errNotFound
 }
 
 type clusterName struct {

@@ -4,7 +4,7 @@ import "github.com/kancilmq/kancil/internal/settings"
 
 func (c *call) listStreams() (listing[queueRow, queue], error) {
 	l, err := c.listQueues()
-	l.rows = keep(l.rows, func(r queueRow) bool { return r.Definition().Label() == settings.Stream })
+	l.rows = keep(l.rows, func(r queueRow) bool { return r.definition.Label() == settings.Stream })
 	return l, err
 }
 

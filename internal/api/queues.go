@@ -16,16 +16,20 @@ import (
 type queue struct {
 	Name       string         `json:"name"`
 	VHost      string         `json:"vhost"`
-	Node       string         `json:"node"`
+	Node       string         `json:"node,omitempty" doc:"The one that runs it."`
 	Type       settings.Label `json:"type" enum:"classic,quorum,stream"`
-	State      string         `json:"state" enum:"running,paused"`
+	State      string         `json:"state" enum:"running,paused,down" doc:"One that is down has no node, and none of the figures."`
 	Durable    bool           `json:"durable"`
 	AutoDelete bool           `json:"auto_delete"`
 	Exclusive  bool           `json:"exclusive"`
 	Arguments  amqpjson.Table `json:"arguments"`
 	appliedPolicies
 	PolicyDefinition amqpjson.Table `json:"effective_policy_definition"`
+	replication
+	*queueFigures
+}
 
+type queueFigures struct {
 	Consumers   int     `json:"consumers"`
 	Utilisation float64 `json:"consumer_utilisation" doc:"The recent share of time in which a consumer could have taken a message at once."`
 	Capacity    float64 `json:"consumer_capacity" doc:"The same as consumer_utilisation."`
@@ -90,24 +94,28 @@ func eventsOf(view broker.QueueView) queueEvents {
 	}
 }
 
-func stateOf(q *catalog.Queue) string {
-	if q.Paused() {
-		return "paused"
-	}
-	return "running"
-}
-
-func (c *call) queueItem(view broker.QueueView) queue {
-	q := view.Definition()
+func (c *call) queueItem(r queueRow) queue {
+	q, view := r.definition, r.QueueView
 	policies := q.Policies()
 	item := queue{
-		Name: q.Name, VHost: q.VHost().Name(), Node: c.options.Node, Type: q.Label(), State: stateOf(q),
+		Name: q.Name, VHost: q.VHost().Name(), Type: q.Label(), State: r.state(),
 		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Owner != 0, Arguments: amqpjson.Table(q.Arguments),
 		appliedPolicies: namesOf(policies), PolicyDefinition: amqpjson.Table(policies.Definition()),
 	}
 	if _, stated := q.Arguments.Get(settings.QueueType); !stated { // RabbitMQ 4 always spells it out
 		item.Arguments = amqpjson.Table(slices.Clip(q.Arguments).Append(settings.QueueType, wire.String(string(item.Type))))
 	}
+	if !r.down() {
+		item.Node = c.options.Node
+	}
+	if c.node != nil {
+		item.replication = c.replicationOf(q.Home())
+		item.Leader = item.Node
+	}
+	if r.down() {
+		return item
+	}
+	item.queueFigures = new(queueFigures)
 	d, meter := view.Detail(), readings{view.Meter().Read()}
 	item.Consumers, item.Utilisation, item.Capacity = d.Consumers, d.Utilisation, d.Utilisation
 	item.Letters, item.Bytes, item.ReadyBytes, item.UnackedBytes = d.Letters, d.Bytes, d.ReadyBytes, d.UnackedBytes
@@ -128,7 +136,7 @@ func (c *call) queueItem(view broker.QueueView) queue {
 
 type queueDetail struct {
 	queue
-	ConsumerDetails   []consumer       `json:"consumer_details"`
+	ConsumerDetails   []consumer       `json:"consumer_details,omitzero"`
 	ExclusiveConsumer *string          `json:"exclusive_consumer_tag"`
 	Owner             *connectionBrief `json:"owner_pid_details,omitempty" doc:"The connection that an exclusive queue belongs to."`
 }
@@ -145,24 +153,35 @@ func (c *call) queue() (*catalog.Queue, error) {
 	return nil, errNotFound
 }
 
-func (c *call) queueView() (view broker.QueueView, err error) {
+// queueRow returns that of the queue in the path, which may be down.
+func (c *call) queueRow() (r queueRow, err error) {
 	q, err := c.queue()
 	if err != nil {
-		return view, err
+		return r, err
 	}
-	view, exists := c.broker.View(q)
-	if !exists {
-		return view, errNotFound
+	if r = c.rowOf(0, q); r.down() && c.node == nil {
+		return r, errNotFound // it is being deleted
 	}
-	return view, nil
+	return r, nil
+}
+
+func (c *call) queueView() (broker.QueueView, error) {
+	r, err := c.queueRow()
+	if err == nil && r.down() {
+		err = broker.ErrElsewhere
+	}
+	return r.QueueView, err
 }
 
 func (c *call) showQueue() (detail queueDetail, err error) {
-	view, err := c.queueView()
+	view, err := c.queueRow()
 	if err != nil {
 		return detail, err
 	}
-	detail = queueDetail{queue: c.queueItem(view), ConsumerDetails: each(view.Consumers(), c.consumerItem)}
+	if detail.queue = c.queueItem(view); view.down() {
+		return detail, nil
+	}
+	detail.ConsumerDetails = each(view.Consumers(), c.consumerItem)
 	for _, consumer := range detail.ConsumerDetails {
 		if consumer.Exclusive {
 			detail.ExclusiveConsumer = &consumer.Tag

@@ -6,15 +6,16 @@ const noContent = http.StatusNoContent
 
 // Endpoints that serve several routes. Each is narrowed by what its path names.
 var (
-	connectionList      = list((*call).listConnections).with(historyParameters...)
-	channelList         = list((*call).listChannels).with(historyParameters...)
-	consumerList        = list((*call).listConsumers)
-	exchangeList        = list((*call).listExchanges).with(historyParameters...)
-	queueList           = list((*call).listQueues).with(historyParameters...)
+	connectionList      = merged((*call).listConnections, (*connectionRow).place).with(historyParameters...)
+	channelList         = merged((*call).listChannels, channelRow.place).with(historyParameters...)
+	consumerList        = merged((*call).listConsumers, consumerPlace)
+	exchangeList        = exchangeInquiry.on(list((*call).listExchanges)).with(historyParameters...)
+	queueList           = merged((*call).listQueues, queueRow.place).with(historyParameters...)
+	streamList          = merged((*call).listStreams, queueRow.place)
 	permissionList      = list((*call).listPermissions)
 	topicPermissionList = list((*call).listTopicPermissions)
 	parameterList       = list((*call).listParameters)
-	storageCheck        = check((*call).checkStorage)
+	definitionsCheck    = check((*call).checkDefinitions)
 )
 
 var routes = []route{
@@ -23,46 +24,52 @@ var routes = []route{
 	{"GET /whoami", managers, "The user who is logged in", show((*call).whoami)},
 	{"POST /session", anyone, "Log in, for a cookie that stands for the login in requests with the header X-Kancil-Session", ask(http.StatusOK, (*call).startSession)},
 	{"DELETE /session", anyone, "Clear that cookie", act(noContent, (*call).endSession)},
-	{"GET /attention", managers, "List what needs an operator's attention, the worst first", list((*call).listFindings)},
-	{"GET /overview", watchers, "Totals and rates over the vhosts that the user may see", show((*call).showOverview).with(historyParameters...)},
+	{"GET /attention", managers, "List what needs an operator's attention, the worst first", merged((*call).listFindings, finding.place)},
+	{"GET /overview", watchers, "Totals and rates over the vhosts that the user may see", activityInquiry.on(show((*call).showOverview)).with(historyParameters...)},
 	{"GET /cluster-name", managers, "The installation's name", show((*call).showClusterName)},
 	{"PUT /cluster-name", administrators, "Name the installation", submit(noContent, (*call).putClusterName)},
-	{"GET /nodes", monitors, "List nodes", list((*call).listNodes)},
-	{"GET /nodes/{node}", monitors, "A node", show((*call).showNode)},
-	{"POST /shutdown", administrators, "Stop the broker", act(http.StatusAccepted, (*call).shutdown)},
+	{"GET /nodes", monitors, "List nodes", merged((*call).listNodes, node.place)},
+	{"GET /nodes/{node}", monitors, "A node", show((*call).showNode).wherever((*call).isNode)},
+	{"DELETE /nodes/{node}", administrators, "Remove a node that is down or drained from the cluster", act(noContent, (*call).forgetNode)},
+	{"PUT /nodes/{node}/drain", administrators, "Have a node close its clients and hand over all that it leads, and wait for that", act(noContent, setDrained(true))},
+	{"DELETE /nodes/{node}/drain", administrators, "Have a drained node serve again", act(noContent, setDrained(false))},
+	{"GET /cluster", monitors, "The members, and the leader, replicas and lag of each group, as this node sees them", show((*call).showCluster)},
+	{"POST /cluster/join", administrators, "Make this node, which must have no data, a member of a cluster", submit(noContent, (*call).joinCluster)},
+	{"POST /cluster/recover", administrators, "Go on without a majority that is lost for good, and without what only it had", ask(http.StatusOK, (*call).recoverCluster)},
+	{"POST /shutdown", administrators, "Stop this node", act(http.StatusAccepted, (*call).shutdown)},
 	{"GET /feature-flags", managers, "List feature flags, all of which are enabled", list((*call).listFeatureFlags)},
 	{"PUT /feature-flags/{name}/enable", administrators, "Succeed if a feature flag is listed", act(noContent, (*call).enableFeatureFlag)},
 	{"GET /deprecated-features", managers, "List deprecated features, of which there are none", show((*call).listDeprecatedFeatures)},
 	{"GET /deprecated-features/used", managers, "List those in use", show((*call).listDeprecatedFeatures)},
 
 	{"GET /aliveness-test/{vhost}", managers, "Check that the user can enter a vhost and that storage commits", check((*call).checkVHost)},
-	{"GET /healthchecks/node", managers, "Check that storage works", storageCheck},
-	{"GET /health/checks/is-in-service", anyone, "Check that storage works", storageCheck},
+	{"GET /healthchecks/node", managers, "Check that storage works and the definitions are current", definitionsCheck},
+	{"GET /health/checks/is-in-service", anyone, "Check that the node takes clients", check((*call).checkReady)},
 	{"GET /health/checks/ready-to-serve-clients", anyone, "Check that the node takes clients", check((*call).checkReady)},
-	{"GET /health/checks/virtual-hosts", managers, "Check that storage works", storageCheck},
-	{"GET /health/checks/metadata-store/initialized", managers, "Check that storage works", storageCheck},
-	{"GET /health/checks/metadata-store/initialized/with-data", managers, "Check that storage works", storageCheck},
-	{"GET /health/checks/node-is-quorum-critical", managers, "Check that storage works; a single node has no quorum to lose", storageCheck},
-	{"GET /health/checks/alarms", managers, "Check that no alarm is on", check((*call).checkAlarms)},
-	{"GET /health/checks/local-alarms", managers, "Check that no alarm is on at this node", check((*call).checkAlarms)},
+	{"GET /health/checks/virtual-hosts", managers, "Check that storage works and the definitions are current", definitionsCheck},
+	{"GET /health/checks/metadata-store/initialized", managers, "Check that storage works and the definitions are current", definitionsCheck},
+	{"GET /health/checks/metadata-store/initialized/with-data", managers, "Check that storage works and the definitions are current", definitionsCheck},
+	{"GET /health/checks/node-is-quorum-critical", managers, "Check that every group would keep its majority without this node", check((*call).checkQuorum)},
+	{"GET /health/checks/alarms", managers, "Check that no alarm is on at any node", check((*call).checkAlarms)},
+	{"GET /health/checks/local-alarms", managers, "Check that no alarm is on at this node", check((*call).checkLocalAlarms)},
 	{"GET /health/checks/port-listener/{port}", managers, "Check that the broker listens on a port", check((*call).checkPort)},
 	{"GET /health/checks/protocol-listener/{protocol}", managers, "Check that the broker listens for some protocols", check((*call).checkProtocols)},
 	{"GET /health/checks/certificate-expiration/{within}/{unit}", managers, "Check that no certificate expires within so many days, weeks, months or years", check((*call).checkCertificates)},
 
 	{"GET /connections", managers, "List connections: a monitor's all, others' their own", connectionList},
-	{"GET /connections/{connection}", managers, "A connection", show((*call).showConnection).with(historyParameters...)},
-	{"DELETE /connections/{connection}", managers, "Close a connection, with the reason in the header X-Reason; another user's only as administrator", act(noContent, (*call).closeConnections)},
-	{"GET /connections/{connection}/channels", managers, "List a connection's channels", channelList},
+	{"GET /connections/{connection}", managers, "A connection", show((*call).showConnection).wherever((*call).hasConnection).with(historyParameters...)},
+	{"DELETE /connections/{connection}", managers, "Close a connection, with the reason in the header X-Reason; another user's only as administrator", act(noContent, (*call).closeConnections).wherever((*call).hasConnection)},
+	{"GET /connections/{connection}/channels", managers, "List a connection's channels", list((*call).listChannels).wherever((*call).hasConnection).with(historyParameters...)},
 	{"GET /connections/username/{user}", managers, "List a user's connections", connectionList},
-	{"DELETE /connections/username/{user}", managers, "Close a user's connections", act(noContent, (*call).closeConnections)},
+	{"DELETE /connections/username/{user}", managers, "Close a user's connections", closingInquiry.on(act(noContent, (*call).closeConnectionsEverywhere))},
 	{"GET /channels", managers, "List channels", channelList},
-	{"GET /channels/{channel}", managers, "A channel, with its consumers", show((*call).showChannel).with(historyParameters...)},
+	{"GET /channels/{channel}", managers, "A channel, with its consumers", consumersInquiry.on(show((*call).showChannel).wherever((*call).hasConnection)).with(historyParameters...)},
 	{"GET /consumers", watchers, "List consumers", consumerList},
 	{"GET /consumers/{vhost}", watchers, "List a vhost's consumers", consumerList},
 
 	{"GET /exchanges", managers, "List exchanges", exchangeList},
 	{"GET /exchanges/{vhost}", managers, "List a vhost's exchanges", exchangeList},
-	{"GET /exchanges/{vhost}/{exchange}", managers, "An exchange; the default one is amq.default", show((*call).showExchange).with(historyParameters...)},
+	{"GET /exchanges/{vhost}/{exchange}", managers, "An exchange; the default one is amq.default", exchangeInquiry.on(show((*call).showExchange)).with(historyParameters...)},
 	{"PUT /exchanges/{vhost}/{exchange}", managers, "Declare an exchange", put((*call).putExchange)},
 	{"DELETE /exchanges/{vhost}/{exchange}", managers, "Delete an exchange", act(noContent, (*call).deleteExchange).with(ifUnused)},
 	{"GET /exchanges/{vhost}/{exchange}/bindings/source", managers, "List the bindings from an exchange", list((*call).listBindingsFrom)},
@@ -73,27 +80,27 @@ var routes = []route{
 	{"GET /queues", managers, "List queues", queueList},
 	{"GET /queues/detailed", managers, "List queues", queueList},
 	{"GET /queues/{vhost}", managers, "List a vhost's queues", queueList},
-	{"GET /queues/{vhost}/{queue}", managers, "A queue, with its consumers", show((*call).showQueue).with(historyParameters...)},
+	{"GET /queues/{vhost}/{queue}", managers, "A queue, with its consumers", show((*call).showQueue).atQueue().with(historyParameters...)},
 	{"PUT /queues/{vhost}/{queue}", managers, "Declare a queue", put((*call).putQueue)},
 	{"DELETE /queues/{vhost}/{queue}", managers, "Delete a queue", act(noContent, (*call).deleteQueue).with(ifUnused, ifEmpty)},
 	{"GET /queues/{vhost}/{queue}/bindings", managers, "List the bindings to a queue", list((*call).listBindingsToQueue)},
 	{"GET /queues/{vhost}/{queue}/settings", managers, "The settings that a queue runs by, each with its source", show((*call).showQueueSettings)},
 	{"DELETE /queues/{vhost}/{queue}/contents", managers, "Purge a queue's ready messages", act(noContent, (*call).purgeQueue)},
 	{"POST /queues/{vhost}/{queue}/get", managers, "Take messages, and settle or requeue them", getMessages},
-	{"GET /queues/{vhost}/{queue}/messages", managers, "Look at messages, and change nothing", peekMessages},
+	{"GET /queues/{vhost}/{queue}/messages", managers, "Look at messages, and change nothing", peekMessages.atQueue()},
 	{"PUT /queues/{vhost}/{queue}/pause", managers, "Stop a queue's deliveries", act(noContent, setPaused(true))},
 	{"PUT /queues/{vhost}/{queue}/resume", managers, "Restart a queue's deliveries", act(noContent, setPaused(false))},
-	{"POST /queues/{vhost}/{queue}/redrive", managers, "Start to return dead letters to where they last died; 409 while a redrive runs", ask(http.StatusAccepted, (*call).startRedrive)},
-	{"GET /queues/{vhost}/{queue}/redrive", managers, "A queue's latest redrive", show((*call).showRedrive)},
-	{"DELETE /queues/{vhost}/{queue}/redrive", managers, "Stop a redrive", act(noContent, (*call).stopRedrive)},
-	{"GET /queues/{vhost}/{queue}/groups", managers, "List a stream's consumer groups", list((*call).listGroups)},
-	{"PUT /queues/{vhost}/{queue}/groups/{group}", managers, "Move a group, or make it; what its members hold is void", put((*call).putGroup)},
-	{"DELETE /queues/{vhost}/{queue}/groups/{group}", managers, "Delete a group, and cancel its members", act(noContent, (*call).deleteGroup)},
+	{"POST /queues/{vhost}/{queue}/redrive", managers, "Start to return dead letters to where they last died; 409 while a redrive runs", ask(http.StatusAccepted, (*call).startRedrive).atQueue()},
+	{"GET /queues/{vhost}/{queue}/redrive", managers, "A queue's latest redrive", show((*call).showRedrive).atQueue()},
+	{"DELETE /queues/{vhost}/{queue}/redrive", managers, "Stop a redrive", act(noContent, (*call).stopRedrive).atQueue()},
+	{"GET /queues/{vhost}/{queue}/groups", managers, "List a stream's consumer groups", list((*call).listGroups).atQueue()},
+	{"PUT /queues/{vhost}/{queue}/groups/{group}", managers, "Move a group, or make it; what its members hold is void", put((*call).putGroup).atQueue()},
+	{"DELETE /queues/{vhost}/{queue}/groups/{group}", managers, "Delete a group, and cancel its members", act(noContent, (*call).deleteGroup).atQueue()},
 
-	{"GET /streams", managers, "List the queues that are streams", list((*call).listStreams)},
-	{"GET /streams/{vhost}", managers, "List a vhost's streams", list((*call).listStreams)},
+	{"GET /streams", managers, "List the queues that are streams", streamList},
+	{"GET /streams/{vhost}", managers, "List a vhost's streams", streamList},
 	{"GET /topology/{vhost}", managers, "The ways that messages can take, as a graph of bounded size", show((*call).showTopology).with(topologyParameters...)},
-	{"GET /topology/{vhost}/queues", managers, "List some queues by name, for the figures in that graph", list((*call).listNamedQueues).with(namedQueuesParameter)},
+	{"GET /topology/{vhost}/queues", managers, "List some queues by name, for the figures in that graph", merged((*call).listNamedQueues, queueRow.place).with(namedQueuesParameter)},
 
 	{"GET /bindings", managers, "List bindings", list((*call).listBindings)},
 	{"GET /bindings/{vhost}", managers, "List a vhost's bindings", list((*call).listBindings)},
@@ -106,8 +113,8 @@ var routes = []route{
 	{"GET /bindings/{vhost}/e/{exchange}/e/{destination}/{properties_key}", managers, "A binding to an exchange", show((*call).showBinding)},
 	{"DELETE /bindings/{vhost}/e/{exchange}/e/{destination}/{properties_key}", managers, "Unbind an exchange", act(noContent, (*call).deleteBinding)},
 
-	{"GET /vhosts", watchers, "List vhosts", list((*call).listVHosts).with(historyParameters...)},
-	{"GET /vhosts/{vhost}", administrators, "A vhost", show((*call).showVHost).with(historyParameters...)},
+	{"GET /vhosts", watchers, "List vhosts", vhostInquiry.on(list((*call).listVHosts)).with(historyParameters...)},
+	{"GET /vhosts/{vhost}", administrators, "A vhost", vhostInquiry.on(show((*call).showVHost)).with(historyParameters...)},
 	{"PUT /vhosts/{vhost}", administrators, "Create a vhost, with every permission for the caller, or replace its settings", put((*call).putVHost)},
 	{"DELETE /vhosts/{vhost}", administrators, "Delete a vhost and all that is in it; 412 if it is protected", act(noContent, (*call).deleteVHost)},
 	{"POST /vhosts/{vhost}/deletion/protection", administrators, "Protect a vhost from deletion", act(noContent, setProtected(true))},
@@ -169,14 +176,14 @@ var routes = []route{
 
 	{"GET /shovels", monitors, "List shovels", shovelList},
 	{"GET /shovels/{vhost}", monitors, "List a vhost's shovels", shovelList},
-	{"GET /shovels/vhost/{vhost}/{name}", monitors, "A shovel", show((*call).showShovel)},
+	{"GET /shovels/vhost/{vhost}/{name}", monitors, "A shovel", show((*call).showShovel).wherever((*call).runsLink)},
 	{"DELETE /shovels/vhost/{vhost}/{name}", policymakers, "Delete a shovel", act(noContent, (*call).deleteShovel)},
-	{"DELETE /shovels/vhost/{vhost}/{name}/restart", monitors, "Have a shovel connect anew", act(noContent, (*call).restartShovel)},
+	{"DELETE /shovels/vhost/{vhost}/{name}/restart", monitors, "Have a shovel connect anew", act(noContent, (*call).restartShovel).wherever((*call).runsLink)},
 	{"GET /federation-links", monitors, "List federation links", linkList},
 	{"GET /federation-links/{vhost}", monitors, "List a vhost's federation links", linkList},
 	{"GET /federation-links/state/down", monitors, "List the federation links that have failed", downLinkList},
 	{"GET /federation-links/{vhost}/state/down", monitors, "List those of a vhost", downLinkList},
-	{"DELETE /federation-links/vhost/{vhost}/{id}/{node}/restart", monitors, "Have a federation link connect anew", act(noContent, (*call).restartFederationLink)},
+	{"DELETE /federation-links/vhost/{vhost}/{id}/{node}/restart", monitors, "Have a federation link connect anew", act(noContent, (*call).restartFederationLink).wherever((*call).runsLink)},
 
 	{"GET /definitions", administrators, "Export all definitions", exportDefinitions},
 	{"POST /definitions", administrators, "Import definitions, all or none", importDefinitions},

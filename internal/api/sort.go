@@ -12,29 +12,48 @@ import (
 
 // A sortKey is a field's value: a number, or text with the number 0.
 type sortKey struct {
-	number float64
-	text   string
+	Number float64
+	Text   string
 }
 
+func compareKeys(a, b sortKey) int {
+	if a.Number != b.Number {
+		return cmp.Compare(a.Number, b.Number)
+	}
+	return strings.Compare(a.Text, b.Text)
+}
+
+// A place is where a row stands in a list's default order, in terms that hold on every node.
+type place [5]sortKey
+
+func placeOf(texts ...string) (p place) {
+	for i, text := range texts {
+		p[i].Text = text
+	}
+	return p
+}
+
+func comparePlaces(a, b place) int { return slices.CompareFunc(a[:], b[:], compareKeys) }
+
 // absentKey puts items that lack the field before all others.
-var absentKey = sortKey{number: math.Inf(-1)}
+var absentKey = sortKey{Number: math.Inf(-1)}
 
 func sortKeyOf(v reflect.Value) sortKey {
 	switch v = reflect.Indirect(v); {
 	case !v.IsValid():
 		return absentKey
 	case v.CanInt():
-		return sortKey{number: float64(v.Int())}
+		return sortKey{Number: float64(v.Int())}
 	case v.CanUint():
-		return sortKey{number: float64(v.Uint())}
+		return sortKey{Number: float64(v.Uint())}
 	case v.CanFloat():
-		return sortKey{number: v.Float()}
+		return sortKey{Number: v.Float()}
 	case v.Kind() == reflect.String:
-		return sortKey{text: v.String()}
+		return sortKey{Text: v.String()}
 	}
 	var key sortKey
-	if data, _ := json.Marshal(v.Interface()); json.Unmarshal(data, &key.number) != nil {
-		key.text = string(data)
+	if data, _ := json.Marshal(v.Interface()); json.Unmarshal(data, &key.Number) != nil {
+		key.Text = string(data)
 	}
 	return key
 }
@@ -59,10 +78,7 @@ func sortedRange[R any](rows []R, key func(R) sortKey, order func(a, b R) int, r
 		}
 	}
 	compare := func(a, b ranked) int {
-		if a.number != b.number {
-			return cmp.Compare(a.number, b.number)
-		}
-		result := strings.Compare(a.text, b.text)
+		result := compareKeys(a.sortKey, b.sortKey)
 		if result == 0 && order != nil {
 			result = order(rows[a.index], rows[b.index])
 		}

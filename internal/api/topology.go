@@ -100,7 +100,7 @@ func isBuiltIn(exchange string) bool {
 
 // firstByName returns enough to overfill a picture.
 func firstByName[T any](all []T, name func(T) string) []T {
-	return sortedRange(all, func(item T) sortKey { return sortKey{text: name(item)} }, nil, false, 0, min(len(all), 2*verticesMax))
+	return sortedRange(all, func(item T) sortKey { return sortKey{Text: name(item)} }, nil, false, 0, min(len(all), 2*verticesMax))
 }
 
 func (s *sketch) drawAround(focus vertex) {

@@ -6,6 +6,7 @@ import (
 	"github.com/kancilmq/kancil/internal/amqpjson"
 	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/settings"
+	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/wire"
 )
 
@@ -27,19 +28,45 @@ type vhost struct {
 	Stats messageStats `json:"message_stats"`
 }
 
-func (c *call) vhostItem(v *catalog.VHost) vhost {
-	spec, meter := v.Spec(), readings{v.Meter.ReadSum()}
-	metadata := vhostMetadata{spec.Description, spec.Tags, v.DefaultQueueType()}
-	return vhost{
-		Name: v.Name(), vhostMetadata: metadata, Metadata: metadata, Protected: spec.Protected,
-		ClusterState: map[string]string{c.options.Node: "running"},
-		lengths:      meter.lengths(c.history), traffic: meter.traffic(c.history), Stats: meter.messageStats(c.history),
+var vhostInquiry = inquiry[[]string, map[string]stats.Reading]{"vhosts", func(c *call, names []string) (map[string]stats.Reading, error) {
+	meters := map[string]stats.Reading{}
+	for _, name := range names {
+		if v := c.catalog.VHost(name); v != nil && c.sees(v) {
+			meters[name] = c.history.trim(v.Meter.ReadSum())
+		}
+	}
+	return meters, nil
+}}
+
+// vhostItems asks the other nodes about some vhosts, and returns the way to make an item of each.
+func (c *call) vhostItems(vhosts ...*catalog.VHost) func(*catalog.VHost) vhost {
+	others, states := vhostInquiry.askOthers(c, each(vhosts, (*catalog.VHost).Name)), map[string]string{}
+	for _, m := range c.members() {
+		if states[m.Name] = "nodedown"; m.Running {
+			states[m.Name] = "running"
+		}
+	}
+	return func(v *catalog.VHost) vhost {
+		spec, meter := v.Spec(), readings{v.Meter.ReadSum()}
+		for _, other := range others {
+			if reading, has := other.value[v.Name()]; has {
+				meter = append(meter, reading)
+			}
+		}
+		metadata := vhostMetadata{spec.Description, spec.Tags, v.DefaultQueueType()}
+		return vhost{
+			Name: v.Name(), vhostMetadata: metadata, Metadata: metadata, Protected: spec.Protected, ClusterState: states,
+			lengths: meter.lengths(c.history), traffic: meter.traffic(c.history), Stats: meter.messageStats(c.history),
+		}
 	}
 }
 
-func (c *call) listVHosts() (listing[*catalog.VHost, vhost], error) {
-	vhosts, err := c.vhosts()
-	return listing[*catalog.VHost, vhost]{rows: vhosts, name: (*catalog.VHost).Name, item: c.vhostItem}, err
+func (c *call) listVHosts() (l listing[*catalog.VHost, vhost], err error) {
+	var item func(*catalog.VHost) vhost
+	l.prepare = func(rows []*catalog.VHost) { item = c.vhostItems(rows...) }
+	l.name, l.item = (*catalog.VHost).Name, func(v *catalog.VHost) vhost { return item(v) }
+	l.rows, err = c.vhosts()
+	return l, err
 }
 
 func (c *call) showVHost() (vhost, error) {
@@ -47,7 +74,7 @@ func (c *call) showVHost() (vhost, error) {
 	if err != nil {
 		return vhost{}, err
 	}
-	return c.vhostItem(v), nil
+	return c.vhostItems(v)(v), nil
 }
 
 type vhostSettings struct {

@@ -137,6 +137,7 @@ var routes = []struct {
 	{monitors, `
 		GET /nodes
 		GET /nodes/{node}
+		GET /cluster *
 		GET /shovels
 		GET /shovels/{vhost}
 		GET /shovels/vhost/{vhost}/{name}
@@ -148,6 +149,11 @@ var routes = []struct {
 		DELETE /federation-links/vhost/{vhost}/{id}/{node}/restart`},
 	{administrators, `
 		POST /shutdown *
+		POST /cluster/join *
+		POST /cluster/recover *
+		DELETE /nodes/{node} *
+		PUT /nodes/{node}/drain *
+		DELETE /nodes/{node}/drain *
 		PUT /cluster-name
 		PUT /feature-flags/{name}/enable
 		GET /definitions

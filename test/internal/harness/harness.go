@@ -114,11 +114,7 @@ func Prepare(t testing.TB, config ...string) *Broker {
 	b := &Broker{t: t, DataDir: filepath.Join(dir, "data")}
 	b.args = []string{"serve", "--data-dir", b.DataDir, "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0", "--metrics-addr", "127.0.0.1:0"}
 	if len(config) > 0 {
-		file := filepath.Join(dir, "kancil.conf")
-		if err := os.WriteFile(file, []byte(strings.Join(config, "\n")+"\n"), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		b.args = append(b.args, "--config", file)
+		b.args = append(b.args, "--config", ConfigFile(t, config...))
 	}
 	t.Cleanup(func() {
 		if b.process != nil {
@@ -126,6 +122,16 @@ func Prepare(t testing.TB, config ...string) *Broker {
 		}
 	})
 	return b
+}
+
+// ConfigFile writes one with the given lines, and returns its path.
+func ConfigFile(t testing.TB, lines ...string) string {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "kancil.conf")
+	if err := os.WriteFile(file, []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return file
 }
 
 // SetFlag gives a flag a value from the next start on. An empty one removes the flag.
