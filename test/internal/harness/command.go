@@ -14,7 +14,7 @@ type Run struct {
 // Command starts one, which does not outlive the test.
 func Command(t testing.TB, args ...string) *Run {
 	t.Helper()
-	r := &Run{t, spawn(t, args)}
+	r := &Run{t, spawn(t, nil, args, 0)}
 	t.Cleanup(func() {
 		r.Signal(os.Kill)
 		<-r.process.exited

@@ -61,6 +61,12 @@ type Broker struct {
 	// These are empty unless it is a node of a cluster.
 	Name, ClusterAddr string
 
+	// Launcher, if set, is a command that the broker's is appended to. It must
+	// replace itself with that, as nsenter does, for signals to arrive.
+	Launcher []string
+	// Lifetime, if set, takes the place of the few minutes after which a process counts as hung.
+	Lifetime time.Duration
+
 	t       testing.TB
 	args    []string
 	last    *process // the one that runs, or ran last
@@ -114,7 +120,7 @@ func Prepare(t testing.TB, config ...string) *Broker {
 	b := &Broker{t: t, DataDir: filepath.Join(dir, "data")}
 	b.args = []string{"serve", "--data-dir", b.DataDir, "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0", "--metrics-addr", "127.0.0.1:0"}
 	if len(config) > 0 {
-		b.args = append(b.args, "--config", ConfigFile(t, config...))
+		b.Configure(config...)
 	}
 	t.Cleanup(func() {
 		if b.process != nil {
@@ -132,6 +138,12 @@ func ConfigFile(t testing.TB, lines ...string) string {
 		t.Fatal(err)
 	}
 	return file
+}
+
+// Configure replaces the lines of the configuration file, from the next start on.
+func (b *Broker) Configure(config ...string) {
+	b.t.Helper()
+	b.SetFlag("--config", ConfigFile(b.t, config...))
 }
 
 // SetFlag gives a flag a value from the next start on. An empty one removes the flag.

@@ -2,10 +2,12 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -48,13 +50,15 @@ type process struct {
 	exited         chan struct{} // closed once cmd.ProcessState and the transcripts are final
 }
 
-func spawn(t testing.TB, args []string) *process {
+// spawn takes a lifetime of 0 for the usual one.
+func spawn(t testing.TB, launcher, args []string, lifetime time.Duration) *process {
 	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &process{cmd: exec.Command(self, args...), exited: make(chan struct{})}
+	words := slices.Concat(launcher, []string{self}, args)
+	p := &process{cmd: exec.Command(words[0], words[1:]...), exited: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(), envAsCommand+"=1", "GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE"))
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	if _, err := p.cmd.StdinPipe(); err != nil { // cmd holds it open until Wait
@@ -63,7 +67,7 @@ func spawn(t testing.TB, args []string) *process {
 	if err := p.cmd.Start(); err != nil {
 		t.Fatalf("starting the broker: %v", err)
 	}
-	lifetime := lifetimeMax
+	lifetime = cmp.Or(lifetime, lifetimeMax)
 	if _, benchmark := t.(*testing.B); benchmark {
 		lifetime *= 5
 	}
@@ -110,7 +114,7 @@ func (b *Broker) Restart() {
 	if b.process != nil {
 		b.t.Fatal("Restart needs a broker that was stopped")
 	}
-	p := spawn(b.t, b.args)
+	p := spawn(b.t, b.Launcher, b.args, b.Lifetime)
 	b.process, b.last = p, p
 	Eventually(b.t, func() error {
 		if match := listening.FindStringSubmatch(p.stdout.String()); match != nil {
@@ -133,9 +137,27 @@ func (b *Broker) Log() string { return b.last.stderr.String() }
 // Signal sends a signal that the broker survives.
 func (b *Broker) Signal(s os.Signal) { b.process.signal(s) }
 
+// Running reports whether the broker has been started, and not stopped since.
+func (b *Broker) Running() bool { return b.process != nil }
+
+// Freeze suspends the broker. Its sockets stay open, and it notices nothing until Thaw.
+func (b *Broker) Freeze() { b.Signal(syscall.SIGSTOP) }
+
+// Thaw lets a frozen broker go on.
+func (b *Broker) Thaw() { b.Signal(syscall.SIGCONT) }
+
+// AwaitExit waits for a broker that stops by itself, and returns its exit code.
+func (b *Broker) AwaitExit() int {
+	b.t.Helper()
+	p := b.process
+	b.process = nil
+	return p.wait(b.t)
+}
+
 // Terminate sends SIGTERM and waits for the broker to exit, with status 0.
 func (b *Broker) Terminate() {
 	b.t.Helper()
+	b.Thaw()
 	b.stop(syscall.SIGTERM, 0)
 }
 
@@ -155,7 +177,7 @@ func (b *Broker) stop(s os.Signal, wantCode int) {
 	}
 	b.t.Cleanup(func() {
 		if b.t.Failed() {
-			b.t.Logf("the broker printed:\n%s", p.output())
+			b.t.Logf("%s printed:\n%s", cmp.Or(b.Name, "the broker"), p.output())
 		}
 	})
 }
@@ -163,7 +185,7 @@ func (b *Broker) stop(s os.Signal, wantCode int) {
 // RunTwin runs a second broker with the same arguments, and waits for it to exit.
 func (b *Broker) RunTwin() (output string, exitCode int) {
 	b.t.Helper()
-	p := spawn(b.t, b.args)
+	p := spawn(b.t, b.Launcher, b.args, b.Lifetime)
 	exitCode = p.wait(b.t)
 	return p.output(), exitCode
 }

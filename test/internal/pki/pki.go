@@ -21,11 +21,13 @@ type Authority struct {
 	t    testing.TB
 	dir  string
 	root tls.Certificate
+	ips  []net.IP
 }
 
-// NewAuthority returns one that nothing trusts yet.
-func NewAuthority(t testing.TB) *Authority {
-	a := &Authority{t: t, dir: t.TempDir()}
+// NewAuthority returns one that nothing trusts yet. Its certificates are for
+// localhost, 127.0.0.1 and the given addresses.
+func NewAuthority(t testing.TB, ips ...net.IP) *Authority {
+	a := &Authority{t: t, dir: t.TempDir(), ips: append(ips, net.IPv4(127, 0, 0, 1))}
 	a.root = a.issue("authority", true)
 	a.write(a.RootFile(), &pem.Block{Type: "CERTIFICATE", Bytes: a.root.Leaf.Raw})
 	return a
@@ -42,7 +44,7 @@ func (a *Authority) issue(name string, root bool) tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	a.must(err)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"localhost"},
+		Subject: pkix.Name{CommonName: name}, IPAddresses: a.ips, DNSNames: []string{"localhost"},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 		IsCA: root, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageDigitalSignature,
 	}
