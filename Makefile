@@ -5,7 +5,7 @@ GOLANGCI_LINT_VERSION := 2.15.0
 # Every internal package but those that start no goroutine and take no lock.
 RACE_PACKAGES = $(shell go list ./internal/... | grep -vE '/internal/(amqpjson|config|ctl|definitions|keyindex|route|settings|wire)(/|$$)')
 
-.PHONY: test test-clients test-console console lint lint-console install-lint race generate
+.PHONY: test test-clients test-console faults console lint lint-console install-lint race generate
 
 test:
 	go test ./...
@@ -18,6 +18,14 @@ test-clients:
 # The console in Chromium, also behind Nginx.
 test-console: console/node_modules
 	go test -tags clients -count=1 ./test/console
+
+# Real nodes under load, killed, frozen and partitioned in network namespaces of
+# their own. Needs Linux, iproute2 and util-linux, but not root. SEED=0 draws a seed.
+DURATION ?= 10m
+SEED ?= 0
+NODES ?= 3
+faults:
+	cd test/faults && go test -tags faults -timeout 0 -duration $(DURATION) -seed $(SEED) -nodes $(NODES)
 
 # The bundle is committed, so that `go build` needs no Node.
 console: console/node_modules
@@ -33,7 +41,7 @@ console/node_modules: console/package-lock.json
 
 lint:
 	@command -v golangci-lint >/dev/null || { echo 'golangci-lint is missing: run make install-lint' >&2; exit 1; }
-	go vet -tags clients ./...
+	go vet -tags clients,faults ./...
 	golangci-lint run
 
 # The linter stays out of go.mod, so that its modules are not the broker's.
