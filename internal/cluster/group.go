@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kancilmq/kancil/internal/replica"
+	"github.com/kancilmq/kancil/internal/wal"
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
@@ -26,7 +27,7 @@ func groupName(index int) string {
 
 const (
 	attendPeriod = 100 * time.Millisecond
-	tidyPeriod   = time.Second
+	tidyPeriod   = time.Second // of a log that is not growing
 )
 
 // A group is the node's part in one Raft group, which may be no replica at all.
@@ -64,7 +65,7 @@ func newGroup(n *Node, index, shards int) *group {
 		Send: func(m *pb.Message) { n.send(index, m) }, Changed: func() { ring(g.bell) },
 	}
 	if index == catalogGroup {
-		g.options.Files, g.options.MemoryBytes = o.CatalogFiles, 1<<20
+		g.options.Files, g.options.MemoryBytes, g.options.Prompt = o.CatalogFiles, 1<<20, true
 	}
 	return g
 }
@@ -133,7 +134,7 @@ func doneOf[T Tenure](t T) <-chan struct{} {
 func (g *group) run() {
 	ticker := time.NewTicker(attendPeriod)
 	defer ticker.Stop()
-	for tidiedAt := time.Now(); ; {
+	for tidiedAt, tidiedLast := time.Now(), wal.Index(0); ; {
 		var err error
 		select {
 		case <-g.node.ctx.Done():
@@ -160,8 +161,8 @@ func (g *group) run() {
 			g.node.fail(fmt.Errorf("%s: %w", g.options.Name, err))
 			r.Stop()
 			<-g.node.ctx.Done()
-		} else if time.Since(tidiedAt) > tidyPeriod && g.replica.Load() == r {
-			tidiedAt = time.Now()
+		} else if since := time.Since(tidiedAt); (since > tidyPeriod || since > attendPeriod && g.published.Last != tidiedLast) && g.replica.Load() == r {
+			tidiedAt, tidiedLast = time.Now(), g.published.Last
 			r.Tidy()
 		}
 	}

@@ -107,6 +107,7 @@ func (r *Replica) report(entries []*pb.Entry, at []wal.Position) {
 	}
 	if own > 0 {
 		w.machine.Committed(wal.Index(entries[0].GetIndex()), at[:own])
+		w.committed(wal.Index(entries[own-1].GetIndex()))
 	}
 }
 

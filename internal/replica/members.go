@@ -122,7 +122,7 @@ const (
 )
 
 // Tidy gives back the memory and the files that no replica needs. It should be
-// called every second or so.
+// called often enough for the files of a busy log to be reused.
 func (r *Replica) Tidy() {
 	back := func(files int64) wal.Index { return r.files.Before(files * r.files.FileBytes()) }
 	from := back(filesForAny)

@@ -75,6 +75,9 @@ type Options struct {
 	Send    func(*pb.Message)
 	Changed func()
 
+	// Prompt has followers told of each commit at once, and not with the next entries or heartbeat.
+	Prompt bool
+
 	// Reckless has a leader report records as committed once they are on its own
 	// disk. It is there to prove that tests notice.
 	Reckless bool
@@ -113,6 +116,7 @@ type Replica struct {
 	peers       map[ID]*peer
 	reads       map[uint64]chan wal.Index
 	lastRead    uint64
+	probing     bool // an empty append of this step may be for more than to tell of a commit
 }
 
 // Open starts a replica. If the node has none of that group, the error wraps fs.ErrNotExist.
@@ -185,6 +189,7 @@ func (r *Replica) step(work func()) {
 	for work(); r.node != nil && r.node.HasReady(); {
 		r.handleLocked(r.node.Ready())
 	}
+	r.probing = false
 }
 
 func (r *Replica) handleLocked(ready raft.Ready) {
@@ -197,6 +202,7 @@ func (r *Replica) handleLocked(ready raft.Ready) {
 		case m.GetType() == pb.MsgSnap:
 			r.peerLocked(ID(m.GetTo())).needsCopy = true
 			r.options.Changed()
+		case m.GetType() == pb.MsgApp && len(m.Entries) == 0 && !r.options.Prompt && !r.probing:
 		default:
 			r.options.Send(m)
 		}
@@ -237,6 +243,7 @@ func (r *Replica) Step(messages ...*pb.Message) {
 				continue
 			}
 			r.peerLocked(ID(m.GetFrom())).heardAt = time.Now()
+			r.probing = r.probing || m.GetType() != pb.MsgAppResp || m.GetReject()
 			_ = r.node.Step(m) // it refuses only the answers of replicas that were removed
 		}
 	})

@@ -16,6 +16,9 @@ const (
 	proposeDelay = 2 * time.Millisecond
 	// Records are copied into slabs, since Raft keeps them for as long as it likes.
 	slabBytesMin, slabBytesMax = 4 << 10, 1 << 20
+	// pipelineBytes is how much is proposed without waiting for the commit of what came
+	// before. Less than that gathers meanwhile, to share its packets and its syncs.
+	pipelineBytes = 128 << 10
 )
 
 // A writer is the journal of a leader, for one stretch of one term.
@@ -29,6 +32,9 @@ type writer struct {
 	accepting bool
 	last      wal.Index
 	pending   []pb.Entry
+	bytes     int  // of those
+	busy      bool // some that were proposed are not committed
+	due       bool // they wait only for a commit
 	slab      []byte
 	delay     *time.Timer // runs while records are pending
 }
@@ -85,6 +91,7 @@ func (w *writer) addLocked(kind *pb.EntryType, head, body []byte) wal.Index {
 		w.slab = make([]byte, 0, max(size, min(2*cap(w.slab), slabBytesMax), slabBytesMin))
 	}
 	start := len(w.slab)
+	w.bytes += len(head) + len(body)
 	w.slab = append(append(w.slab, head...), body...)
 	if w.pending = append(w.pending, pb.Entry{Type: kind, Data: slices.Clip(w.slab[start:])}); len(w.pending) == 1 {
 		w.delay.Reset(proposeDelay)
@@ -92,7 +99,22 @@ func (w *writer) addLocked(kind *pb.EntryType, head, body []byte) wal.Index {
 	return w.last
 }
 
-func (w *writer) Flush() { ring(w.replica.proposals) }
+func (w *writer) Flush() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.due = len(w.pending) > 0; w.due && (w.bytes >= pipelineBytes || !w.busy) {
+		ring(w.replica.proposals)
+	}
+}
+
+// committed follows the commit of all records up to an index.
+func (w *writer) committed(index wal.Index) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.busy = index < w.last-wal.Index(len(w.pending)); w.due && !w.busy {
+		ring(w.replica.proposals)
+	}
+}
 
 func (w *writer) Files() *wal.Log { return w.replica.files }
 
@@ -100,7 +122,7 @@ func (w *writer) Files() *wal.Log { return w.replica.files }
 func (w *writer) take() ([]*pb.Entry, wal.Index) {
 	w.mu.Lock()
 	pending, last := w.pending, w.last
-	w.pending = nil
+	w.pending, w.bytes, w.due, w.busy = nil, 0, false, w.busy || len(pending) > 0
 	w.delay.Stop()
 	w.mu.Unlock()
 	entries := make([]*pb.Entry, len(pending))
