@@ -108,9 +108,7 @@ func brokerOptions(cfg *Config, logger *slog.Logger) broker.Options {
 	if cfg.DefaultUser != "guest" && len(cfg.LoopbackUsers) > 0 {
 		o.GuestLike = cfg.DefaultUser
 	}
-	if o.ClusterName = nodeName(cfg); cfg.Cluster.Enabled() {
-		o.ClusterName = "kancil" // the same on every node
-	}
+	o.ClusterName = nodeName(cfg)
 	o.Catalog.DefaultQueueType, o.Catalog.VHostsMax = settings.Label(cfg.DefaultQueueType), cfg.VhostMax
 	o.Provision = func(b *broker.Broker) error { return provision(b, cfg, logger) }
 	return o

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -201,6 +202,9 @@ func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
 // ClusterName returns the name of the installation.
 func (b *Broker) ClusterName() string {
 	name := b.options.ClusterName
+	if b.member != nil { // federation tells brokers apart by it
+		name = fmt.Sprintf("kancil-%.8s", strings.ToLower(b.member.node.ClusterID()))
+	}
 	if p, found := catalog.Get(b.catalog, catalog.Parameter{Name: catalog.ClusterName}); found {
 		_ = json.Unmarshal(p.Value, &name) // the catalog has checked it
 	}

@@ -33,7 +33,7 @@ type Options struct {
 	DiskFreeLimit int64
 	FreeBytes     func(dir string) (int64, error)
 
-	// ClusterName is for a catalog that has none.
+	// ClusterName is for a single node whose catalog has none.
 	ClusterName string
 	// LoopbackUsers may log in only from this machine.
 	LoopbackUsers []string

@@ -83,6 +83,13 @@ func (n *Node) saveIdentity(id identity) error {
 	return vfs.WriteFileAtomic(n.options.FS, filepath.Join(n.options.Dir, identityFile), append(data, '\n'))
 }
 
+// ClusterID returns what tells the cluster from any other, once the node is a member.
+func (n *Node) ClusterID() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.identity.Cluster
+}
+
 // hasData reports whether a node that is not yet a member has been a broker on its own.
 func (n *Node) hasData() bool {
 	names, err := n.options.FS.List(filepath.Join(n.options.Dir, groupName(catalogGroup)))
