@@ -42,6 +42,7 @@ type office struct {
 	openedAt time.Time // no earlier leader has granted anything since
 	granted  map[NodeID]time.Time
 	inForce  wal.Index
+	barred   NodeID // whose run is being ended, so that no definition will wait for it
 }
 
 func (n *Node) openOffice(r *replica.Replica) (Engine, error) {
@@ -68,10 +69,35 @@ func (o *office) Close() error {
 func (o *office) grantedAt(node NodeID) time.Time {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	return o.grantedAtLocked(node)
+}
+
+func (o *office) grantedAtLocked(node NodeID) time.Time {
 	if at, ok := o.granted[node]; ok {
 		return at
 	}
 	return o.openedAt
+}
+
+// grant notes that a node may have a lease from now on, unless it is barred.
+func (o *office) grant(node NodeID) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.barred != node {
+		o.granted[node] = time.Now()
+	}
+	return o.barred != node
+}
+
+// bar reports whether a node has been silent for long enough to give it up. It then
+// gets no lease until the chore has ended.
+func (o *office) bar(node NodeID) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if time.Since(o.grantedAtLocked(node)) > givenUpAfter {
+		o.barred = node
+	}
+	return o.barred == node
 }
 
 // renew grants a lease, which is good once the node has applied the answer's index.
@@ -79,14 +105,17 @@ func (o *office) renew(ctx context.Context, node NodeID) (catalog.Answer, error)
 	if !slices.ContainsFunc(o.replica.Status().Members, func(m replica.Member) bool { return nodeOf(m) == node && m.Online }) {
 		return catalog.Answer{}, errors.New("the node does not follow the catalog") // and would hold up every definition
 	}
-	o.mu.Lock()
-	o.granted[node] = time.Now() // first, so that a definition either waits for this lease or is within it
-	o.mu.Unlock()
+	if !o.grant(node) { // first, so that a definition either waits for this lease or is within it
+		return catalog.Answer{}, errors.New("the node is being given up")
+	}
 	index, err := o.replica.Confirm(ctx)
 	return catalog.Answer{Index: index}, err
 }
 
 func (o *office) amend(_ context.Context, a amendment) (catalog.Answer, error) {
+	if a.Op == amendBegin {
+		o.grant(a.Node) // or its new run would seem as silent as its last
+	}
 	return o.decider.Amend(a.applyTo)
 }
 
@@ -139,15 +168,27 @@ func (o *office) enforce(index wal.Index) {
 
 // attend makes the amendments that nobody asks for.
 func (o *office) attend(v view) {
-	if a := o.due(v); a.Op != "" && o.busy.CompareAndSwap(false, true) {
-		o.chores.Go(func() {
-			defer o.busy.Store(false)
-			if answer, err := o.amend(o.ctx, a); err == nil && a.Op == amendEnd {
-				_ = o.node.catalog.AwaitApplied(o.ctx, answer.Index) // so that it is logged once
-				o.node.options.Logger.Warn("gave up a node, with its exclusive and non-durable queues", "node", nodeName(v.roster, a.Node))
-			}
-		})
+	if o.busy.Load() {
+		return
 	}
+	a := o.due(v)
+	if a.Op == "" {
+		return
+	}
+	o.busy.Store(true)
+	o.chores.Go(func() {
+		answer, err := o.amend(o.ctx, a)
+		if err != nil || o.node.catalog.AwaitApplied(o.ctx, answer.Index) != nil {
+			return // the office is closing
+		}
+		if a.Op == amendEnd {
+			o.node.options.Logger.Warn("gave up a node, with its exclusive and non-durable queues", "node", nodeName(v.roster, a.Node))
+		}
+		o.mu.Lock()
+		o.barred = 0
+		o.mu.Unlock()
+		o.busy.Store(false)
+	})
 }
 
 func (o *office) due(v view) amendment {
@@ -158,7 +199,7 @@ func (o *office) due(v view) amendment {
 		return amendment{Op: amendFound, Name: id.Name, Addr: n.addr(), Token: id.Token, Shards: id.Shards, Founders: id.Founders}
 	}
 	for _, m := range v.roster.Members {
-		if m.Run != 0 && time.Since(o.grantedAt(m.ID)) > givenUpAfter {
+		if m.Run != 0 && o.bar(m.ID) {
 			return amendment{Op: amendEnd, Node: m.ID, Run: m.Run}
 		}
 	}
