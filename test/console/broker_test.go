@@ -21,6 +21,7 @@ type site struct {
 	t testing.TB
 	*harness.Broker
 	prefix string
+	others []*harness.Broker // in its cluster; clients connect to the first
 }
 
 func startNode(t testing.TB, config ...string) site {
@@ -28,11 +29,18 @@ func startNode(t testing.TB, config ...string) site {
 	return site{t: t, Broker: harness.StartProcess(t, config...)}
 }
 
+func startCluster(t testing.TB, config ...string) site {
+	t.Helper()
+	nodes := harness.StartCluster(t, 3, append(config, "cluster.shards = 2")...).Nodes
+	return site{t: t, Broker: nodes[2], others: nodes[:2]}
+}
+
 var deployments = []struct {
 	name  string
 	start func(testing.TB, ...string) site
 }{
 	{"one node", startNode},
+	{"three nodes", startCluster},
 }
 
 // everywhere runs a test on each deployment, with guest logged in.
@@ -128,7 +136,11 @@ type client struct {
 
 func (s site) connect(name string) client {
 	s.t.Helper()
-	connection, err := amqp.DialConfig(s.URI(), amqp.Config{Properties: amqp.Table{"connection_name": name}})
+	node := s.Broker
+	if len(s.others) > 0 {
+		node = s.others[0]
+	}
+	connection, err := amqp.DialConfig(node.URI(), amqp.Config{Properties: amqp.Table{"connection_name": name}})
 	expect.Must(s.t, err)
 	s.t.Cleanup(func() { _ = connection.Close() }) // the test may have closed it
 	channel, err := connection.Channel()

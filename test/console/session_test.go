@@ -3,6 +3,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -60,13 +61,13 @@ func (f *front) passTo(s site) {
 			client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
 			server {
 				listen unix:%s;
-				location /mq {
+				location %s {
 					proxy_pass http://%s;
 					proxy_set_header Host $http_host;
 					proxy_set_header X-Forwarded-For $remote_addr;
 				}
 			}
-		}`, f.socket, s.HTTPAddr)
+		}`, f.socket, cmp.Or(s.prefix, "/"), s.HTTPAddr)
 	dir := filepath.Dir(f.socket)
 	expect.Must(f.t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config), 0o600))
 	expect.Must(f.t, os.RemoveAll(f.socket))

@@ -15,7 +15,7 @@ function useWiderConcerns(): [Concern[], string | undefined] {
   const cluster = usePoll<Cluster>(watched("cluster"));
   const shovels = usePoll<Shovel[]>(watched("shovels"));
   const links = usePoll<FederationLink[]>(watched("federation-links"));
-  const failure = [cluster, shovels, links].find(({ error }) => error && error.status !== 404 && error.status !== 0)?.error;
+  const failure = [cluster, shovels, links].find(({ error }) => error && error.status !== 0)?.error;
   return [
     [...clusterConcerns(cluster.data ?? { clustered: false }), ...linkConcerns(shovels.data ?? [], links.data ?? [])],
     failure?.message,

@@ -66,31 +66,38 @@ export function Nodes({ actions }: { actions?: (node: Node) => ComponentChildren
 
 function NodeActions({ node: { name, running, being_drained } }: { node: Node }) {
   const drain = api(["nodes", name, "drain"]);
-  if (!running) {
+  const forget = (
+    <Action
+      label="Forget"
+      tone="danger"
+      title="Forget this node?"
+      run={() => remove(api(["nodes", name])).then(() => `Forgot ${name}.`)}
+    >
+      <p>
+        <Name>{name}</Name> leaves the cluster for good. Its replicas are given up, and it cannot return with the data that it
+        has.
+      </p>
+    </Action>
+  );
+  if (!running) return forget;
+  if (being_drained)
     return (
-      <Action
-        label="Forget"
-        tone="danger"
-        title="Forget this node?"
-        run={() => remove(api(["nodes", name])).then(() => `Forgot ${name}.`)}
-      >
-        <p>
-          <Name>{name}</Name> leaves the cluster for good. Its replicas are given up, and it cannot return with the data that it
-          has.
-        </p>
-      </Action>
+      <>
+        <QuickAction label="Revive" run={() => remove(drain).then(() => `Revived ${name}.`)} />
+        {forget}
+      </>
     );
-  }
-  if (being_drained) return <QuickAction label="Revive" run={() => remove(drain).then(() => `Revived ${name}.`)} />;
   return (
     <Action label="Drain" tone="danger" title="Drain this node?" run={() => put(drain).then(() => `Drained ${name}.`)}>
       <p>
-        <Name>{name}</Name> hands what it leads to other nodes and closes its clients' connections. Their exclusive queues are
-        lost, and what they have not acknowledged is delivered again.
+        <Name>{name}</Name> hands what it leads to other nodes and closes its clients' connections, and takes no new ones until it
+        is revived. Their exclusive queues are lost, and what they have not acknowledged is delivered again.
       </p>
     </Action>
   );
 }
+
+const byNode = (a: { node: string }, b: { node: string }) => a.node.localeCompare(b.node);
 
 function ReplicaState({ replica: r, leads }: { replica: Replica; leads: boolean }) {
   const state = !r.online ? "offline" : leads ? "leader" : r.catching_up ? "catching up" : r.voter ? "follower" : "learner";
@@ -121,7 +128,7 @@ const Groups = ({ groups }: { groups: ReplicaGroup[] }) => (
         label: "Replicas",
         cell: (g) => (
           <span class="pairs">
-            {g.replicas.map((r) => (
+            {g.replicas.toSorted(byNode).map((r) => (
               <ReplicaState key={r.node} replica={r} leads={r.node === g.leader} />
             ))}
           </span>
@@ -136,7 +143,7 @@ const Groups = ({ groups }: { groups: ReplicaGroup[] }) => (
 export function ClusterPage() {
   const cluster = usePoll<Cluster>(api(["cluster"]));
   const overview = usePoll<Overview>(api(["overview"], { columns: "cluster_name,product_version,listeners" }));
-  const alone = cluster.error?.status === 404 || cluster.data?.clustered === false;
+  const alone = cluster.data?.clustered === false;
   return (
     <>
       <Heading title="Cluster">
@@ -170,12 +177,15 @@ export function ClusterPage() {
                 [
                   "Peers",
                   cluster.data?.clustered &&
-                    cluster.data.nodes?.map((n) => <div key={n.name}>{`${n.name} at ${n.address}`}</div>),
+                    cluster.data.nodes
+                      ?.toSorted((a, b) => a.name.localeCompare(b.name))
+                      .map((n) => <div key={n.name}>{`${n.name} at ${n.address}`}</div>),
                 ],
                 [
                   "Listeners",
                   listeners
-                    .map((l) => `${l.protocol} at ${l.ip_address} port ${l.port} on ${l.node}`)
+                    .toSorted(byNode)
+                    .map((l) => `${l.node}: ${l.protocol} at ${l.ip_address} port ${l.port}`)
                     .map((text) => <div key={text}>{text}</div>),
                 ],
               ]}
