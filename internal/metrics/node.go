@@ -60,6 +60,7 @@ func (c *scrape) writeNode() error {
 		c.addObjects(n)
 		c.addTraffic(n)
 		c.addLinks(n)
+		c.addCluster(n)
 	}
 	registry.MustRegister(n)
 	families, err := all.Gather()
@@ -99,14 +100,18 @@ func (c *scrape) addResources(n *node) {
 
 func (c *scrape) addObjects(n *node) {
 	var queues, consumers, publishers int64
-	for _, v := range c.broker.Catalog().VHosts() {
-		queues += int64(v.QueueCount())
+	if c.broker.Cluster() != nil {
+		queues = int64(len(c.broker.Views())) // so that the sum over the nodes is right
+	} else {
+		for _, v := range c.broker.Catalog().VHosts() {
+			queues += int64(v.QueueCount())
+		}
 	}
 	for ch := range c.eachChannel {
 		consumers, publishers = consumers+int64(ch.Consumers), publishers+oneIf(ch.Meter.Count(stats.Publish) > 0)
 	}
 	churn := c.broker.Churn()
-	n.add("rabbitmq_queues", "Queues that exist.", queues)
+	n.add("rabbitmq_queues", "Queues that this node runs.", queues)
 	n.add("rabbitmq_connections", "Open connections.", churn.ConnectionsOpened-churn.ConnectionsClosed)
 	n.add("rabbitmq_channels", "Open channels.", churn.ChannelsOpened-churn.ChannelsClosed)
 	n.add("rabbitmq_consumers", "Consumers that exist.", consumers)
