@@ -24,3 +24,12 @@ func clusterOptions(cfg *Config, logger *slog.Logger) (o *cluster.Options, err e
 	}
 	return o, err
 }
+
+// Ready returns why a node of a cluster takes no clients just now, or nil. A broker
+// on its own is ready once Start has returned.
+func (s *Server) Ready() error {
+	if node := s.broker.Cluster(); node != nil {
+		return node.Ready()
+	}
+	return nil
+}

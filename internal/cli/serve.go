@@ -167,15 +167,19 @@ func announce(out io.Writer, server *kancil.Server) error {
 	return err
 }
 
+func limitMemory(budgetBytes int64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(budgetBytes)
+	}
+}
+
 func (o *serveOptions) run(cmd *cobra.Command, _ []string) error {
 	cfg, err := o.loadConfig(cmd)
 	if err != nil {
 		return err
 	}
 	log := newLogger(cmd.ErrOrStderr(), cfg.LogLevel, cfg.LogJSON)
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(cfg.MemoryBytes)
-	}
+	limitMemory(cfg.MemoryBytes)
 	log.Info("starting", "data_dir", cfg.DataDir, "memory_budget_mib", cfg.MemoryBytes>>20)
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
