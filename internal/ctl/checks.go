@@ -15,7 +15,8 @@ import (
 	"github.com/kancilmq/kancil/internal/ctl/format"
 )
 
-// A Kancil broker answers only once it has started, so an answer settles these.
+// A Kancil broker answers only once it has started, so an answer settles these. As
+// in RabbitMQ, a node runs while it is drained; await_startup is the test of service.
 const isRunning = "{product} on node {node} is fully booted and running"
 
 var checkCommands = []command{

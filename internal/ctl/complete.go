@@ -40,7 +40,7 @@ func (t Tool) Complete(ctx context.Context, args []string, prefix string, getenv
 		}
 	}
 	switch kind {
-	case "user", "vhost":
+	case "user", "vhost", "node":
 		words = Names(ctx, in.target(), getenv, api.Path{kind + "s"})
 	case "queue":
 		words = Names(ctx, in.target(), getenv, api.Path{"queues", in.vhost()})

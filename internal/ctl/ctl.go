@@ -1,5 +1,5 @@
-// Package ctl is rabbitmqctl, rabbitmq-diagnostics and rabbitmq-plugins, as
-// clients of the management API. Each command is a row of a table.
+// Package ctl is rabbitmqctl, rabbitmq-diagnostics, rabbitmq-upgrade and
+// rabbitmq-plugins, as clients of the management API. Each command is a row of a table.
 //
 // Invariant: what a user or a broker supplied is written only through fill or
 // package format, so it stays text; and a password is never written.
@@ -29,6 +29,7 @@ type group struct {
 
 var controlGroups = []group{
 	{"Nodes", nodeCommands},
+	{"Cluster", clusterCommands},
 	{"Users", userCommands},
 	{"Virtual hosts", vhostCommands},
 	{"Permissions", permissionCommands},
@@ -57,6 +58,8 @@ func Linked(program string) (Tool, bool) {
 	case "rabbitmq-diagnostics":
 		lists := slices.DeleteFunc(Control(name).commands(), func(c command) bool { return !strings.HasPrefix(c.name, "list_") })
 		return Tool{name, []group{{"Health checks", checkCommands}, {"Status", statusCommands}, {"Lists", lists}}}, true
+	case "rabbitmq-upgrade":
+		return Tool{name, []group{{"Maintenance", []command{drainCommand, reviveCommand}}}}, true
 	case "rabbitmq-plugins":
 		return Tool{name, []group{{"Plugins", pluginCommands}}}, true
 	}

@@ -32,11 +32,28 @@ func (c *call) password() (password string, err error) {
 	return password, nil
 }
 
+// confirm shows a warning, which is already escaped, and fails unless the answer is yes.
+func (c *call) confirm(warning string) error {
+	_, _ = io.WriteString(c.process.Stderr, warning+"\nType yes to go on: ")
+	line, err := c.readLine()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if strings.TrimSpace(string(line)) != "yes" {
+		return fail(exitUsage, "\nError:\nNothing was changed. Type yes, or pass --yes.")
+	}
+	return nil
+}
+
+func (c *call) readLine() ([]byte, error) {
+	return interruptibly(c.ctx, func() ([]byte, error) { return bufio.NewReader(c.process.Stdin).ReadBytes('\n') })
+}
+
 func (c *call) readSecret() ([]byte, error) {
 	file, isFile := c.process.Stdin.(*os.File)
 	if !isFile || !term.IsTerminal(int(file.Fd())) {
 		c.announce("Password: ")
-		return interruptibly(c.ctx, func() ([]byte, error) { return bufio.NewReader(c.process.Stdin).ReadBytes('\n') })
+		return c.readLine()
 	}
 	fd := int(file.Fd())
 	state, err := term.GetState(fd)

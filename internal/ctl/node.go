@@ -15,7 +15,7 @@ import (
 const pollInterval = 50 * time.Millisecond
 
 var nodeCommands = []command{
-	{name: "await_startup", summary: "Wait until the broker answers", waits: true, timeout: 5 * time.Minute, run: awaitStartup},
+	{name: "await_startup", summary: "Wait until the broker takes clients", waits: true, timeout: 5 * time.Minute, run: awaitStartup},
 	{
 		name: "wait", params: "[<pidfile>]", options: []option{{"pid", "P", "<pid>", "has no effect"}},
 		summary: "The same as await_startup; the pid file is not read", waits: true, timeout: 5 * time.Minute, run: awaitStartup,
@@ -43,9 +43,11 @@ func (c *call) identify() (err error) {
 		return err
 	}
 	hostname, _ := os.Hostname() // without one, the other names still count
-	if wanted := c.options["node"]; !namesNode(wanted, c.broker.Node, c.client.Host(), hostname) {
+	wanted := c.options["node"]
+	anotherMember := wanted != "" && wanted != c.broker.Node && c.client.Call(c.ctx, http.MethodGet, api.Path{"nodes", wanted}) == nil
+	if anotherMember || !namesNode(wanted, c.broker.Node, c.client.Host(), hostname) {
 		return fail(exitUnavailable, "Error: unable to perform an operation on node '{0}', since the broker reached is '{1}'. "+
-			"Name another host's broker with --url.", wanted, c.broker.Node)
+			"Name another broker with --url or --data-dir.", wanted, c.broker.Node)
 	}
 	return nil
 }
@@ -76,21 +78,43 @@ func (c *call) sleep(duration time.Duration) error {
 	}
 }
 
-func awaitStartup(c *call) error {
-	var absence error
-	for {
-		err := c.identify()
+// await polls until a check finds nothing lacking. A timeout says what last was.
+func (c *call) await(check func() (lacking string, err error)) error {
+	for last := ""; ; {
+		lacking, err := check()
 		if api.Absent(err) {
-			absence = err
+			lacking = err.Error()
+		}
+		if lacking != "" {
+			last = lacking
 			if err = c.sleep(pollInterval); err == nil {
 				continue
 			}
 		}
-		if absence != nil && errors.Is(err, context.DeadlineExceeded) {
-			return fail(exitTimeout, "{0}\n{1}", c.classify(err).text, absence.Error())
+		if last != "" && errors.Is(err, context.DeadlineExceeded) {
+			return fail(exitTimeout, "{0}\n{1}", c.classify(err).text, last)
 		}
 		return err
 	}
+}
+
+// refusal returns why the node takes no clients, or "" if it does.
+func (c *call) refusal() (string, error) {
+	findings, err := c.probe("ready-to-serve-clients")
+	if api.NotFound(err) { // an older RabbitMQ, which answers only once it does
+		return "", nil
+	}
+	return findings.text("reason"), err
+}
+
+func awaitStartup(c *call) error {
+	return c.await(func() (string, error) {
+		// A node that is joining has no users yet, and this check needs no login.
+		if refusal, err := c.refusal(); refusal != "" || err != nil {
+			return refusal, err
+		}
+		return "", c.identify()
+	})
 }
 
 func shutdown(c *call) error {

@@ -18,7 +18,7 @@ var statusCommands = []command{
 		banner: "Status of node {node} ...", run: status,
 	},
 	{
-		name: "cluster_status", summary: "Show the nodes of the cluster",
+		name: "cluster_status", summary: "Show the cluster's nodes, alarms, leaders and replicas",
 		banner: "Cluster status of node {node} ...", run: clusterStatus,
 	},
 	{
@@ -164,45 +164,6 @@ func status(c *call) error {
 		"totals": format.JSON(map[string]int{
 			"connection_count": s.Totals.Connections, "queue_count": s.Totals.Queues, "virtual_host_count": len(vhosts),
 		}),
-	}, p...)
-	return nil
-}
-
-func clusterStatus(c *call) error {
-	s, err := c.survey("alarms")
-	if err != nil {
-		return err
-	}
-	running, cores, coresTotal := []string{}, map[string]int{}, 0
-	partitions, listeners := map[string][]string{}, map[string][]fields{}
-	var partitionLines []string
-	for _, n := range s.nodes {
-		if n.Running {
-			running, coresTotal = append(running, n.Name), coresTotal+n.Processors
-			cores[n.Name], listeners[n.Name] = n.Processors, listenerObjects(listenersOn(s.Listeners, n.Name))
-		}
-		for _, other := range n.Partitions {
-			partitions[n.Name] = append(partitions[n.Name], other)
-			partitionLines = append(partitionLines, "Node "+n.Name+" cannot communicate with "+other)
-		}
-	}
-	all := each(s.nodes, func(n node) string { return n.Name })
-	var p page
-	p.section("Basics", "Cluster name: "+s.ClusterName, fmt.Sprint("Total CPU cores available cluster-wide: ", coresTotal))
-	p.section("Disk Nodes", all...)
-	p.section("Running Nodes", running...)
-	p.section("Alarms", each(s.alarms, alarm.String)...)
-	p.section("Network Partitions", partitionLines...)
-	p.section("Listeners", each(s.Listeners, func(l listener) string { return "Node: " + l.Node + ", interface: " + l.details() })...)
-	c.report(fields{
-		"cluster_name":  format.JSON(s.ClusterName),
-		"disk_nodes":    format.JSON(all),
-		"ram_nodes":     format.JSON([]string{}),
-		"running_nodes": format.JSON(running),
-		"cpu_cores":     format.JSON(cores),
-		"alarms":        format.JSON(s.alarms),
-		"partitions":    format.JSON(partitions),
-		"listeners":     format.JSON(listeners),
 	}, p...)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"regexp"
@@ -32,7 +33,7 @@ func external() bool { return os.Getenv(envURL) != "" }
 func TestMain(m *testing.M) {
 	main := func() { os.Exit(cli.Main()) }
 	testscript.Main(m, map[string]func(){
-		"kancil": main, "rabbitmqctl": main, "rabbitmq-diagnostics": main, "rabbitmq-plugins": main,
+		"kancil": main, "rabbitmqctl": main, "rabbitmq-diagnostics": main, "rabbitmq-plugins": main, "rabbitmq-upgrade": main,
 	})
 }
 
@@ -40,9 +41,11 @@ func TestMain(m *testing.M) {
 // external, and these commands join testscript's:
 //
 //	serve                     start a broker; set $URL, $AMQP, and what the tools read
+//	addresses                 set $HOST and $PORT for serve-cluster, $PEER to n1's address, and $SPARE to a free one
 //	mock                      the same for a mock; see mock_test.go
 //	exits CODE PROGRAM ARG..  run a program, which must exit with CODE
 //	until REGEXP PROGRAM ARG..  run it until its output matches, as RabbitMQ's statistics lag
+//	[!] eventually PROGRAM ARG..  run it until it succeeds, or fails
 //	capture NAME REGEXP       set $NAME to the first group's match in the last output
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
@@ -60,7 +63,7 @@ func TestScripts(t *testing.T) {
 			return !external(), nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"serve": serve, "mock": serveMock, "exits": exits, "until": until, "capture": capture,
+			"serve": serve, "addresses": addresses, "mock": serveMock, "exits": exits, "until": until, "eventually": eventually, "capture": capture,
 		},
 	})
 }
@@ -101,6 +104,16 @@ func serve(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Fatalf("the broker did not start")
 }
 
+// addresses keeps below the ports that the system gives out.
+func addresses(ts *testscript.TestScript, _ bool, _ []string) {
+	const peerOffset = 20_000
+	host, port := harness.OwnLoopback(), 7000+10*rand.IntN(500)
+	ts.Setenv("HOST", host)
+	ts.Setenv("PORT", strconv.Itoa(port))
+	ts.Setenv("PEER", host+":"+strconv.Itoa(port+peerOffset))
+	ts.Setenv("SPARE", host+":"+strconv.Itoa(port+peerOffset+3))
+}
+
 func exits(ts *testscript.TestScript, _ bool, args []string) {
 	err := ts.Exec(args[1], args[2:]...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
@@ -117,6 +130,15 @@ func until(ts *testscript.TestScript, _ bool, args []string) {
 		}
 	}
 	ts.Fatalf("the output never matched %q", args[0])
+}
+
+func eventually(ts *testscript.TestScript, fails bool, args []string) {
+	for deadline := time.Now().Add(harness.Patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		if (ts.Exec(args[0], args[1:]...) != nil) == fails {
+			return
+		}
+	}
+	ts.Fatalf("its exit status never changed")
 }
 
 func capture(ts *testscript.TestScript, _ bool, args []string) {

@@ -58,13 +58,18 @@ func (c *Cluster) Start() {
 	}
 }
 
+// OwnLoopback returns an address that keeps other tests from its ports, where there are more than one.
+func OwnLoopback() string {
+	if runtime.GOOS != "linux" {
+		return "127.0.0.1"
+	}
+	return fmt.Sprintf("127.%d.%d.%d", 1+rand.IntN(254), rand.IntN(256), 1+rand.IntN(254))
+}
+
 // PrepareCluster is StartCluster without the start.
 func PrepareCluster(t testing.TB, size int, config ...string) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, config: config, host: "127.0.0.1", Secret: filepath.Join(t.TempDir(), "secret")}
-	if runtime.GOOS == "linux" { // where an address of its own keeps others from its ports
-		c.host = fmt.Sprintf("127.%d.%d.%d", 1+rand.IntN(254), rand.IntN(256), 1+rand.IntN(254))
-	}
+	c := &Cluster{t: t, config: config, host: OwnLoopback(), Secret: filepath.Join(t.TempDir(), "secret")}
 	if err := os.WriteFile(c.Secret, []byte(Name("a secret for a test")), 0o600); err != nil {
 		t.Fatal(err)
 	}
