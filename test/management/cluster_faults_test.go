@@ -4,13 +4,10 @@ package management
 
 import (
 	"slices"
-	"syscall"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/kancilmq/kancil/test/internal/harness"
 )
 
 func (s site) comesToFail(check, reason string) {
@@ -30,7 +27,7 @@ func TestTheAPIOutlastsNodes(t *testing.T) {
 	s.want(200, "GET /health/checks/node-is-quorum-critical")
 
 	// The first request has to find out that the leader is frozen.
-	frozen.broker.Signal(syscall.SIGSTOP)
+	frozen.broker.Freeze()
 	began := time.Now()
 	s.shows("/queues/$v", `[{"name":"q"}]`)
 	if took := time.Since(began); took > 10*time.Second { // it takes little over a second on an idle machine
@@ -76,7 +73,7 @@ func TestADrainedNodeTakesNoClientsAndAnAlarmIsSeenByAll(t *testing.T) {
 
 	full := sites[2]
 	full.broker.Terminate()
-	full.broker.SetFlag("--config", harness.ConfigFile(t, "disk_free_limit.absolute = 1000000GB"))
+	full.broker.Configure("disk_free_limit.absolute = 1000000GB")
 	full.broker.Restart()
 	full.broker.AwaitReady()
 	sites[0].comesToShow("/health/checks/alarms", `{"status":"failed","alarms":[{"node":"n3","resource":"disk"}]}`)

@@ -70,7 +70,8 @@ func (s site) declare(queue, arguments string) {
 }
 
 func TestFindingsTellDeadLettersFromRetriesAndBacklogs(t *testing.T) {
-	s := startKancil(t, ownEndpoint)
+	admin := startKancil(t, ownEndpoint)
+	s := admin.addUser("policymaker") // who sees no other test's vhost
 	s.declare("work", `{"x-dead-letter-exchange":"","x-dead-letter-routing-key":"wait"}`)
 	s.declare("wait", `{"x-message-ttl":3600000,"x-dead-letter-exchange":"","x-dead-letter-routing-key":"work"}`)
 	for _, queue := range []string{"dead", "governed", "held", "served"} {
@@ -91,13 +92,13 @@ func TestFindingsTellDeadLettersFromRetriesAndBacklogs(t *testing.T) {
 		{"kind":"dead_letters","severity":"warning","name":"dead","messages":2},
 		{"kind":"paused","name":"held"}]`)
 
-	outsider := s.addUser("monitoring")
-	s.want(204, "DELETE /permissions/$v/$u")
-	outsider.shows("/attention", `[]`)
+	admin.want(204, "PUT /users/$u", `{"password":"`+testPassword+`","tags":"monitoring"}`)
+	admin.want(204, "DELETE /permissions/$v/$u")
+	s.shows("/attention", `[]`)
 }
 
 func TestDeadLettersWithNowhereToGoAreAFinding(t *testing.T) {
-	s := startKancil(t, ownEndpoint)
+	s := startKancil(t, ownEndpoint).addUser("management")
 	s.declare("q", `{"x-message-ttl":0,"x-dead-letter-exchange":"gone","x-dead-letter-strategy":"at-least-once"}`)
 	s.publish("amq.default", "q", "m")
 	s.comesToShow("/attention", `[{"kind":"letters_kept","name":"q","messages":1}]`)

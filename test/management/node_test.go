@@ -4,13 +4,17 @@ import (
 	"net"
 	"slices"
 	"testing"
+
+	"github.com/kancilmq/kancil/test/internal/harness"
 )
 
 func TestOverviewAndNodesDescribeTheBroker(t *testing.T) {
 	s := start(t)
 	node := decode[struct{ Node string }](s.want(200, "GET /overview")).Node
 	want := `{"name":"` + node + `","running":true,"type":"disc","mem_alarm":false,"disk_free_alarm":false,"partitions":[]}`
-	s.shows("/nodes", "["+want+"]")
+	if !harness.Clustered() {
+		s.shows("/nodes", "["+want+"]")
+	}
 	s.shows("/nodes/"+escape(node), want)
 	s.want(404, "GET /nodes/missing@nowhere")
 	s.addUser("management").shows("/overview", `{"rates_mode":"basic","node":null,"listeners":null}`)

@@ -222,9 +222,9 @@ func TestAGroupDeadLettersACopy(t *testing.T) {
 }
 
 func TestAGroupsDeadLettersNeedTheRightToPublishThem(t *testing.T) {
-	c := startKancil(t)
+	c := startKancil(t).asNewUser()
 	name := c.stream()
-	c.api(http.MethodPut, "permissions/%2F/guest", `{"configure":".*","write":"^$","read":".*"}`)
+	c.api(http.MethodPut, "permissions/%2F/"+c.user, `{"configure":".*","write":"^$","read":".*"}`)
 	_, err := c.tryAs("c", name, 1, group("g"), deadLettersTo("elsewhere"))
 	expect.Refusal(t, err, amqp.AccessRefused, "amq.default")
 }

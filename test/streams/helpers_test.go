@@ -102,11 +102,17 @@ type client struct {
 	*amqp.Channel
 	t      testing.TB
 	broker *harness.Broker
+	user   string // whose password is the same
 }
 
 func connect(t testing.TB, b *harness.Broker) *client {
 	t.Helper()
-	conn, err := amqp.Dial(b.URI())
+	return connectAs(t, b, "guest")
+}
+
+func connectAs(t testing.TB, b *harness.Broker, user string) *client {
+	t.Helper()
+	conn, err := amqp.Dial("amqp://" + user + ":" + user + "@" + b.Addr + "/")
 	must(t, err)
 	t.Cleanup(func() {
 		_ = conn.CloseDeadline(time.Now().Add(harness.Patience)) // many tests end with it closed
@@ -114,12 +120,21 @@ func connect(t testing.TB, b *harness.Broker) *client {
 	ch, err := conn.Channel()
 	must(t, err)
 	must(t, ch.Confirm(false))
-	return &client{ch, t, b}
+	return &client{ch, t, b, user}
 }
 
 func (c *client) another() *client {
 	c.t.Helper()
-	return connect(c.t, c.broker)
+	return connectAs(c.t, c.broker, c.user)
+}
+
+// asNewUser is for a test that changes permissions, since others may share the broker.
+func (c *client) asNewUser() *client {
+	c.t.Helper()
+	user := harness.Name("u")
+	c.api(http.MethodPut, "users/"+user, `{"password":"`+user+`","tags":""}`)
+	c.api(http.MethodPut, "permissions/%2F/"+user, `{"configure":".*","write":".*","read":".*"}`)
+	return connectAs(c.t, c.broker, user)
 }
 
 func (c *client) declare(name string, args ...amqp.Table) error {

@@ -108,9 +108,9 @@ func TestASuperStreamsConsumerNeedsAGroupAndAPrefetch(t *testing.T) {
 }
 
 func TestASuperStreamsConsumerNeedsToReadEveryPartition(t *testing.T) {
-	c := startKancil(t)
+	c := startKancil(t).asNewUser()
 	super := c.superStream(2)
-	c.api(http.MethodPut, "permissions/%2F/guest", `{"configure":".*","write":".*","read":"-0$"}`)
+	c.api(http.MethodPut, "permissions/%2F/"+c.user, `{"configure":".*","write":".*","read":"-0$"}`)
 	_, err := c.tryAs("c", super, 1, group("g"))
 	expect.Refusal(t, err, amqp.AccessRefused, partition(super, 1))
 	expect.Equal(t, "groups that the refused consumer left", len(c.groups(partition(super, 0))), 0)
@@ -127,7 +127,8 @@ func TestPartitionsAreRebalancedAsMembersComeAndGo(t *testing.T) {
 		after := c.shares(t, super, partitions, members...)
 		expect.EqualSlices(t, "shares", sizes(after), want)
 		for i, old := range before {
-			if slices.ContainsFunc(after[i], func(key string) bool { return !slices.Contains(old, key) }) {
+			// The leaders of a cluster's partitions keep the shares even, but do not agree on the fewest moves.
+			if !harness.Clustered() && slices.ContainsFunc(after[i], func(key string) bool { return !slices.Contains(old, key) }) {
 				t.Fatalf("a partition moved between old members: %v became %v", before, after)
 			}
 		}
@@ -170,8 +171,17 @@ func TestAPartitionMovesOnlyOnceItsDeliveriesAreSettledOrReturned(t *testing.T) 
 		both("later")
 		newcomer.only()
 		must(t, held.Nack(true, outcome.requeue))
-		moved, kept := newcomer.only(outcome.want...), old.only(outcome.want...)
-		expect.Equal(t, "they read different partitions", moved.RoutingKey != kept.RoutingKey, true)
+		moved := newcomer.only(outcome.want...)
+		var kept []string
+		for range outcome.want {
+			d := expect.Receive(t, old.deliveries)
+			expect.Equal(t, "they read different partitions", moved.RoutingKey != d.RoutingKey, true)
+			kept = append(kept, string(d.Body))
+		}
+		if old.only(); harness.Clustered() { // where a message that waits at the member's node for room passes one that is requeued
+			slices.Sort(kept)
+		}
+		expect.EqualSlices(t, "what the old member read", kept, outcome.want)
 	}
 }
 

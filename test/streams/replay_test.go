@@ -206,10 +206,10 @@ func TestAPausedStreamDeliversToNobody(t *testing.T) {
 }
 
 func TestLosingTheRightToReadCancelsReadersAndMembers(t *testing.T) {
-	c := startKancil(t)
+	c := startKancil(t).asNewUser()
 	name, super := c.stream(), c.superStream(2)
 	all := []consumer{c.subscribe(name, 1), c.subscribe(name, 1, group("g")), c.subscribe(super, 1, group("g"))}
-	c.api(http.MethodPut, "permissions/%2F/guest", `{"configure":".*","write":".*","read":"^$"}`)
+	c.api(http.MethodPut, "permissions/%2F/"+c.user, `{"configure":".*","write":".*","read":"^$"}`)
 	for _, s := range all {
 		expect.Equal(t, "cancelled", expect.Receive(t, s.cancelled), s.tag)
 	}

@@ -117,8 +117,10 @@ func TestWhoeverFallsBehindGoesOnAtTheOldestAndTheGapIsReported(t *testing.T) {
 	}
 	expect.Equal(t, "missed by the reader", c.figures(name).Events.Missed, 9) // with the one that it held
 	expect.Equal(t, "missed by the group", c.groups(name)[0].Events.Missed, 9)
-	c.waitLogged("retention removed messages")
-	c.waitLogged("group=slow")
+	if !harness.Clustered() { // where the log is another node's
+		c.waitLogged("retention removed messages")
+		c.waitLogged("group=slow")
+	}
 }
 
 func TestARequeuedMessageThatRetentionTookIsNotDeliveredAgain(t *testing.T) {
