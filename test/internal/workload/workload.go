@@ -166,7 +166,7 @@ func (l *Load) Sound() bool {
 // test if a promise was broken.
 func (l *Load) Finish(through *harness.Broker) Counts {
 	l.t.Helper()
-	l.AwaitProgress(through)
+	l.AwaitProgress(l.nodes...)
 	l.stop()
 	l.workers.Wait()
 	l.sessions++
