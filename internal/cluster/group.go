@@ -182,7 +182,8 @@ func (g *group) attend(r *replica.Replica) error {
 
 	var err error
 	switch {
-	case !s.Leads && leader.ConfIndex >= s.ID.AddedAt() && leader.Serves && !slices.ContainsFunc(leader.Members, func(m replica.Member) bool { return m.ID == s.ID }):
+	case !s.Leads && leader.ConfIndex >= s.ID.AddedAt() && leader.Serves && v.allKnow(leader.Members) &&
+		!slices.ContainsFunc(leader.Members, func(m replica.Member) bool { return m.ID == s.ID }):
 		g.options.Logger.Info("deleting a replica that has moved to another node")
 		return cmp.Or(g.close(), replica.Remove(g.options))
 	case g.leading != nil && isShard && !running: // its rules may be out of date

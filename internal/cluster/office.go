@@ -208,7 +208,7 @@ func (o *office) due(v view) amendment {
 	}
 	for v.group = range n.groups {
 		id, r := n.leaderLocked(v.group)
-		if !r.Serves || !v.complete(r.Members) || len(r.Members) > len(v.target()) || v.group != catalogGroup && id != v.target()[0] && v.reports[v.target()[0]].Willing {
+		if !r.Serves || !v.complete(r.Members) || !v.allKnow(r.Members) || len(r.Members) > len(v.target()) || v.group != catalogGroup && id != v.target()[0] && v.reports[v.target()[0]].Willing {
 			return amendment{}
 		}
 	}

@@ -36,7 +36,7 @@ type ReplicaStatus struct {
 	Voter      bool
 	Online     bool
 	Lag        uint64 // the committed records that it lacks; unknown, and 0, without a leader
-	CatchingUp bool   // from a copy, or as a new replica
+	CatchingUp bool   // from a copy, as a new replica, or with a change of members
 }
 
 // Status returns the cluster's state.
@@ -63,6 +63,8 @@ func (n *Node) Status() (s Status) {
 			status := ReplicaStatus{Node: nodeName(roster, nodeOf(m)), Voter: m.Voter, CatchingUp: m.Copying || m.NeedsCopy || !m.Voter}
 			if _, status.Online = reports[nodeOf(m)]; leader != 0 {
 				status.Online, status.Lag = m.Online || m.Copying, uint64(r.Commit-min(m.Match, r.Commit))
+				v := view{reports: reports, group: index}
+				status.CatchingUp = status.CatchingUp || m.Online && !v.knows(nodeOf(m), r.Members)
 			}
 			g.Replicas = append(g.Replicas, status)
 		}
@@ -112,9 +114,10 @@ func (n *Node) Critical(name string) (groups []string) {
 	v, m := view{reports: n.reportsLocked()}, n.catalog.Roster().Named(name)
 	for group := 0; group < len(n.groups) && m != nil; group++ {
 		leader, r := n.bestReportLocked(group)
+		v.group = group
 		i := slices.IndexFunc(r.Members, func(other replica.Member) bool { return other.Voter && nodeOf(other) == m.ID })
 		serves := func(id NodeID, _ report) bool {
-			return id != m.ID && (leader == 0 || slices.ContainsFunc(r.Members, func(other replica.Member) bool {
+			return id != m.ID && (leader == 0 || v.knows(id, r.Members) && slices.ContainsFunc(r.Members, func(other replica.Member) bool {
 				return nodeOf(other) == id && other.Online && other.Streaming
 			}))
 		}

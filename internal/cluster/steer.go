@@ -57,6 +57,22 @@ func (v *view) complete(members []replica.Member) bool {
 	})
 }
 
+// knows reports whether a node's replica has applied the change that made these the
+// members. Until then it would count the votes of an election by the earlier ones.
+// Their ConfIndex does not tell, since a copy raises it with no change.
+func (v *view) knows(node NodeID, members []replica.Member) bool {
+	r := v.reports[node]
+	return slices.EqualFunc(r.group(v.group).Members, members, func(a, b replica.Member) bool { return a.ID == b.ID && a.Voter == b.Voter })
+}
+
+// allKnow is knows for every voter that is online.
+func (v *view) allKnow(members []replica.Member) bool {
+	return !slices.ContainsFunc(members, func(m replica.Member) bool {
+		_, online := v.reports[nodeOf(m)]
+		return m.Voter && online && !v.knows(nodeOf(m), members)
+	})
+}
+
 // steering is what a leader remembers from one look at its group to the next.
 type steering struct {
 	since      time.Time
@@ -161,9 +177,9 @@ func (g *group) successor(s replica.Status, v view) replica.ID {
 	st, own := &g.steering, v.meritsOf(v.self)
 	best, rival := own, replica.ID(0)
 	for _, m := range s.Members {
-		theirs, report := v.meritsOf(nodeOf(m)), v.reports[nodeOf(m)]
+		theirs := v.meritsOf(nodeOf(m))
 		// One that has yet to apply its promotion would not stand.
-		if m.Voter && st.keepsUp(m) && report.group(g.index).ConfIndex >= s.ConfIndex && theirs[meritWilling] > 0 && slices.Compare(theirs[:], best[:]) > 0 {
+		if m.Voter && st.keepsUp(m) && v.knows(nodeOf(m), s.Members) && theirs[meritWilling] > 0 && slices.Compare(theirs[:], best[:]) > 0 {
 			best, rival = theirs, m.ID
 		}
 	}
