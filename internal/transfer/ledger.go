@@ -41,9 +41,10 @@ type ledger struct {
 	entries  fifo[entry] // numbered by delivery tag
 	batches  fifo[batch]
 	bytes    int
-	spent    []*memory.Buffer // settled, but the destination's writer may still have them
+	spent    []*memory.Buffer // safe, but the destination's writer may still have them
 	open     int              // entries that are not settled
 	nextTag  uint64           // none before it is waiting
+	unsafe   uint64           // all before this tag are safe
 	flight   fifo[uint64]     // delivery tags, numbered as confirms are; 0 once answered
 	inFlight int
 
@@ -168,7 +169,11 @@ func (l *ledger) settle(frames []byte, lastTag uint64, all bool) (_ []byte, coun
 		}
 	}
 	l.open -= count
-	l.spend(l.entries.first)
+	l.unsafe = max(l.unsafe, l.entries.first)
+	for l.unsafe < l.entries.end() && l.entries.at(l.unsafe).stage >= safe {
+		l.unsafe++
+	}
+	l.spend(l.unsafe) // also beyond lastTag, which may be waiting for messages that need the room
 	return frames, count
 }
 

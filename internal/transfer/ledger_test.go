@@ -118,3 +118,18 @@ func TestAConfirmOfWhatWasNeverPublishedIsAnError(t *testing.T) {
 		t.Error("it was taken")
 	}
 }
+
+// A migration holds back its last acks until all messages have come, for which the reader needs room.
+func TestAConfirmedMessageTakesNoRoomWhileItsAckWaits(t *testing.T) {
+	s := newSession(&Job{Counters: new(Counters)}, Source{}, wire.FrameMinSize)
+	buffer := memory.Get(128)
+	buffer.Bytes = append(buffer.Bytes, "frames"...)
+	s.ledger.add(buffer, []entry{{end: 6}})
+	s.ledger.take(nil)
+	if err := s.answer(1, false, true); err != nil {
+		t.Fatal(err)
+	}
+	if acks, _ := s.settle(nil, 0, false); len(acks) > 0 || s.ledger.bytes > 0 || len(s.room) == 0 {
+		t.Errorf("%d bytes of acks, %d bytes held and %d calls to the reader, want 0, 0 and 1", len(acks), s.ledger.bytes, len(s.room))
+	}
+}

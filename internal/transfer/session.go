@@ -119,11 +119,12 @@ func (s *session) lastAck(h *helm) uint64 {
 // settle appends the acks that are due.
 func (s *session) settle(frames []byte, lastTag uint64, all bool) (_ []byte, count int) {
 	s.mu.Lock()
+	heldBytes := s.ledger.bytes
 	withAcks, count := s.ledger.settle(frames, lastTag, all)
+	freed := s.ledger.bytes < heldBytes
 	s.job.Counters.Pending.Store(int64(s.ledger.open))
 	s.mu.Unlock()
-	if count > 0 {
-		s.job.Counters.Settled.Add(int64(count))
+	if s.job.Counters.Settled.Add(int64(count)); freed {
 		s.room.raise()
 		s.toSend.raise() // to release what is spent
 	}
