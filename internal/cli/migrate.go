@@ -141,21 +141,16 @@ func printResults(cmd *cobra.Command, results []migrate.Result) error {
 	fmt.Fprintln(table, "VHOST\tQUEUE\tMOVED\tLEFT\tREMARK")
 	var moved, left, failed int64
 	for _, r := range results {
-		remaining, remark := strconv.FormatInt(r.Left, 10), "ok"
-		switch {
-		case r.Err != nil:
-			failed, remark = failed+1, "failed: "+r.Err.Error()
-		case r.Stream:
-			remark = "copied"
-		case r.Consumers > 0:
-			remark = "its consumers at the source may hold more"
-		case r.Left > 0:
-			remark = "not empty"
+		name, remaining := r.Name, strconv.FormatInt(r.Left(), 10)
+		if moved, left = moved+r.Moved, left+r.Left(); r.Err != nil {
+			failed++
 		}
-		if moved, left = moved+r.Moved, left+r.Left; r.Stream {
+		if r.Stream {
 			remaining = "-"
+		} else if r.Exchange {
+			name += " (exchange)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", format.Escape(r.VHost), format.Escape(r.Queue), r.Moved, remaining, format.Escape(remark))
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", format.Escape(r.VHost), format.Escape(name), r.Moved, remaining, format.Escape(remarkOn(r)))
 	}
 	fmt.Fprintf(table, "total\t\t%d\t%d\n", moved, left)
 	switch err := table.Flush(); {
@@ -164,7 +159,30 @@ func printResults(cmd *cobra.Command, results []migrate.Result) error {
 	case failed > 0:
 		return fmt.Errorf("%d of the queues failed, and their messages are still at the source", failed)
 	case left > 0:
-		return fmt.Errorf("%d messages are left at the source; run it again, or with --follow", left)
+		return fmt.Errorf("%d messages are left at the source; stop its consumers and run it again, with --follow for delayed ones", left)
 	}
 	return nil
+}
+
+func remarkOn(r migrate.Result) string {
+	switch {
+	case r.Err != nil:
+		return "failed: " + r.Err.Error()
+	case r.Stream:
+		return "copied"
+	case r.Left() == 0 && r.Consumers > 0:
+		return "it still has consumers at the source"
+	case r.Left() == 0:
+		return "ok"
+	}
+	var parts []string
+	add := func(count int64, state string) {
+		if count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, state))
+		}
+	}
+	add(r.Ready, "ready")
+	add(r.Held, "held by consumers")
+	add(r.Delayed, "delayed")
+	return "not moved: " + strings.Join(parts, ", ")
 }

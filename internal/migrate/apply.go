@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,16 +30,6 @@ type Options struct {
 	Follow bool
 	// Notify hears what an operator should know meanwhile, from any goroutine.
 	Notify func(text string)
-}
-
-// A Result is what became of one queue.
-type Result struct {
-	VHost, Queue string
-	Stream       bool
-	Moved        int64 // confirmed by the target
-	Left         int64 // in a queue at the source; at RabbitMQ, without what consumers hold
-	Consumers    int   // at the source
-	Err          error
 }
 
 // ErrInterrupted means that the context ended before every queue had had its turn.
@@ -83,7 +72,11 @@ func (p *Plan) Apply(ctx context.Context, options Options) (results []Result, er
 		return nil, err
 	}
 	err = m.moveAll(ctx)
-	return m.results(ctx), err
+	results, uncounted := m.results(ctx)
+	if uncounted != nil {
+		err = errors.Join(err, fmt.Errorf("counting what is left at the source: %w", uncounted))
+	}
+	return results, err
 }
 
 // borrowRights returns what gives them back, also after an error.
@@ -174,36 +167,6 @@ func (m *migration) survey(ctx context.Context, queues []*queue) error {
 		return fmt.Errorf("counting the messages in vhost %q at the source: %w", queues[0].vhost, err)
 	}
 	return nil
-}
-
-func (m *migration) results(ctx context.Context) (results []Result) {
-	const perQueue = 100 * time.Millisecond
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout+time.Duration(len(m.queues))*perQueue)
-	defer cancel()
-	unready, unknown := m.countUnready(ctx)
-	for _, queues := range m.vhosts {
-		uncounted := cmp.Or(m.survey(ctx, queues), unknown)
-		for _, q := range queues {
-			results = append(results, Result{q.vhost, q.name, q.stream, q.counters.Forwarded.Load(), q.left + unready[q], q.consumers, cmp.Or(q.err, uncounted)})
-		}
-	}
-	return results
-}
-
-// countUnready counts what a passive declare does not. RabbitMQ's figures would
-// lag, and so include what has just been moved.
-func (m *migration) countUnready(ctx context.Context) (map[*queue]int64, error) {
-	if !m.from.isKancil() {
-		return nil, nil
-	}
-	all, err := m.from.queueFigures(ctx)
-	unready := map[*queue]int64{}
-	for _, f := range all {
-		if q := m.queue(f.VHost, string(f.Name)); q != nil && !q.stream {
-			unready[q] = f.Unacked + f.Delayed + f.Letters
-		}
-	}
-	return unready, err
 }
 
 // Progress returns how many messages have moved, and about how many are to move

@@ -15,11 +15,16 @@ import (
 // A Plan is what a migration will do. Close it afterwards.
 type Plan struct {
 	from, to    *broker
+	only        []string // the vhosts, if it is not for all
 	definitions definitions
 	queues      []*queue // by vhost and name
 	losses      findings // what will not work
 	changes     findings // what will behave differently
+
+	held, delayed int64 // messages that cannot move now
 }
+
+func (p *Plan) covers(vhost string) bool { return len(p.only) == 0 || slices.Contains(p.only, vhost) }
 
 // findings are remarks, each with the things that it is about.
 type findings []finding
@@ -39,7 +44,7 @@ func (all *findings) add(text string, subjects ...string) {
 
 // NewPlan looks at both brokers. With vhosts, it is for those alone.
 func NewPlan(ctx context.Context, from, to Address, vhosts []string) (*Plan, error) {
-	p := new(Plan)
+	p := &Plan{only: vhosts}
 	var err error
 	if p.from, err = connect(ctx, "--from", from); err != nil {
 		return nil, err
@@ -48,7 +53,7 @@ func NewPlan(ctx context.Context, from, to Address, vhosts []string) (*Plan, err
 		p.from.close()
 		return nil, err
 	}
-	if err := p.make(ctx, vhosts); err != nil {
+	if err := p.make(ctx); err != nil {
 		p.Close()
 		return nil, err
 	}
@@ -61,15 +66,15 @@ func (p *Plan) Close() {
 	p.to.close()
 }
 
-func (p *Plan) make(ctx context.Context, vhosts []string) (err error) {
+func (p *Plan) make(ctx context.Context) (err error) {
 	if p.from.uri.String() == p.to.uri.String() {
 		return fmt.Errorf("both brokers seem to be at %s; if their AMQP ports are elsewhere, give those with --from-amqp and --to-amqp", p.to.uri)
 	}
 	if p.definitions, err = p.from.definitions(ctx); err != nil {
 		return err
 	}
-	if len(vhosts) > 0 {
-		if err := p.definitions.narrow(vhosts); err != nil {
+	if len(p.only) > 0 {
+		if err := p.definitions.narrow(p.only); err != nil {
 			return err
 		}
 	}
@@ -129,19 +134,20 @@ func (b *broker) queueFigures(ctx context.Context) ([]queueFigures, error) {
 // countMessages takes the API's figures, which in RabbitMQ lag by some seconds.
 func (p *Plan) countMessages(ctx context.Context) error {
 	all, err := p.from.queueFigures(ctx)
-	copied := map[string]bool{}
-	for _, v := range p.definitions["vhosts"] {
-		copied[v.text("name")] = true
+	if err != nil {
+		return err
 	}
 	for _, f := range all {
 		q, place := p.queue(f.VHost, string(f.Name)), placeOf(f.VHost, string(f.Name))
-		if f.Exclusive && copied[f.VHost] {
+		if f.Exclusive && p.covers(f.VHost) {
 			p.losses.add("Exclusive queues belong to their connections, and stay with their messages", place)
 		}
 		if q == nil {
 			continue
 		}
-		q.expected.Store(f.Ready)
+		if q.expected.Store(f.Ready); !q.stream {
+			p.held, p.delayed = p.held+f.Unacked, p.delayed+f.Delayed+f.Letters
+		}
 		if f.Consumers > 0 && !q.stream {
 			p.changes.add("Consumers at the source compete for the messages, and keep what they have not acknowledged", place)
 		}
@@ -152,6 +158,10 @@ func (p *Plan) countMessages(ctx context.Context) error {
 			p.losses.add("A paused queue delivers nothing; resume it first", place)
 			q.err = errors.New("it is paused")
 		}
+	}
+	exchanges, err := p.delayingExchanges(ctx)
+	for _, x := range exchanges {
+		p.delayed += x.Delayed
 	}
 	return err
 }
@@ -176,6 +186,7 @@ func (p *Plan) Lines() []string {
 		"From " + p.from.String(), "To   " + p.to.String(), "",
 		"Definitions to copy: " + strings.Join(counts, ", "),
 		fmt.Sprintf("Messages, by the source's last statistics: %d to move from queues, %d to copy from streams", queued, streamed),
+		fmt.Sprintf("Not moved: messages that consumers hold unacknowledged (now %d), and delayed ones until they are due (now %d).", p.held, p.delayed),
 		fmt.Sprintf("While it runs, %q at the source and %q at the target have every right in the vhosts with queues.", p.from.user, p.to.user),
 	}
 	return slices.Concat(lines, p.losses.lines("Will not work"), p.changes.lines("Will be different"))

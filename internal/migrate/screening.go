@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kancilmq/kancil/internal/amqpjson"
+	"github.com/kancilmq/kancil/internal/client"
 	"github.com/kancilmq/kancil/internal/linkspec"
 	"github.com/kancilmq/kancil/internal/route"
 	"github.com/kancilmq/kancil/internal/settings"
@@ -118,8 +120,19 @@ func (s *screening) parameter(e entry) bool {
 	case s.to.isKancil() && len(idle) > 0:
 		s.changes.add("These settings have no effect: "+strings.Join(idle, ", "), subject)
 	}
+	if s.to.isKancil() && e.text("made_by") == "" && hasLocalEnd(component, e["value"]) {
+		s.changes.add("The source does not say who made these links, so their ends in Kancil have every right, until a user sets their parameters again", subject)
+	}
 	s.changes.add("Links start at the target at once, while the source's still run; one that reads an exchange elsewhere then gets each message for both", subject)
 	return true
+}
+
+func hasLocalEnd(component string, value json.RawMessage) bool {
+	if component != linkspec.ShovelComponent {
+		return component == linkspec.UpstreamComponent
+	}
+	shovel, _ := linkspec.ParseShovel(value) // the caller has checked it
+	return slices.ContainsFunc(slices.Concat(shovel.Source.URIs, shovel.Destination.URIs), func(uri client.URI) bool { return uri.Local })
 }
 
 // policy takes out the keys that the target would refuse. RabbitMQ knows only some.
@@ -174,6 +187,10 @@ func (s *screening) queueEntry(e entry) bool {
 	}
 	if _, expires := arguments.Get("x-message-ttl"); expires {
 		s.changes.add("A moved message's time to live starts anew", e.place())
+	}
+	if _, limited := arguments.Get("x-delivery-limit"); limited || label == settings.Quorum && !s.from.isKancil() {
+		s.changes.add("Each broken connection counts as a delivery of the messages under way, and the source drops or dead-letters them "+
+			"at its delivery limit; lift that first if the network is poor", e.place())
 	}
 	if !s.to.isKancil() {
 		s.queueForRabbit(e, arguments, label)

@@ -191,6 +191,17 @@ func TestFollowingALivePublisherRequeuesNothing(t *testing.T) {
 	})
 }
 
+// The messages whose acks are held back are more than the engine has room for.
+func TestAMigrationOfLargeMessagesRequeuesNothing(t *testing.T) {
+	const count, size = 300, 100_000
+	eachMigration(t, func(t *testing.T, from, to *site) {
+		from.declare("orders", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 0})
+		from.publish("", "orders", numbered(0, count, size)...)
+		contains(t, finish(t, startMigration(from, to, "--yes"), 0), "at its delivery limit", " orders 300 0 ok")
+		wantInOrder(t, to.consume("orders"), count)
+	})
+}
+
 func TestAMigrationEndsWhenCountedMessagesNeverCome(t *testing.T) {
 	t.Parallel()
 	from, to := kancil(t), kancil(t)
@@ -269,4 +280,57 @@ func TestOnlyAdministratorsRestoreMessages(t *testing.T) {
 	s.put("/users/app", `{"password":"pw","tags":""}`)
 	must(t, ch.Publish("gone", "key", false, false, text("too late")))
 	expect.Refusal(t, expect.Receive(t, closed), amqp.AccessRefused, "not an administrator")
+}
+
+func TestAMigrationCountsWhatConsumersHold(t *testing.T) {
+	eachMigration(t, func(t *testing.T, from, to *site) {
+		for _, label := range []string{"classic", "quorum"} {
+			from.declare(label, amqp.Table{"x-queue-type": label})
+			from.publish("", label, numbered(0, 5, 1)...)
+			ch := from.channel()
+			must(t, ch.Qos(2, 0, false))
+			held, err := ch.Consume(label, "", false, false, false, false, nil)
+			must(t, err)
+			expect.Bodies(t, held, "0", "1")
+		}
+		contains(t, finish(t, startMigration(from, to, "--yes"), 1), "Not moved: messages that consumers hold",
+			" classic 3 2 not moved: 2 held by consumers", " quorum 3 2 not moved: 2 held by consumers", "4 messages are left")
+	})
+}
+
+func TestAMigrationCountsDelayedMessages(t *testing.T) {
+	t.Parallel()
+	from, to := kancil(t), kancil(t)
+	from.put("/exchanges/$v/later", `{"type":"x-delayed-message","durable":true,"arguments":{"x-delayed-type":"direct"}}`)
+	from.publish("later", "key", amqp.Publishing{Headers: amqp.Table{"x-delay": 3_600_000}})
+	from.declare("retries", amqp.Table{"x-delayed-retry-min": 3_600_000})
+	from.publish("", "retries", text("failed"))
+	d, _, err := from.channel().Get("retries", false)
+	must(t, err)
+	must(t, d.Reject(true))
+	from.awaitText("/queues/$v/retries", `"messages_delayed":1`, true)
+	contains(t, finish(t, startMigration(from, to, "--yes"), 1), "until they are due (now 2)",
+		" later (exchange) 0 1 not moved: 1 delayed", " retries 0 1 not moved: 1 delayed", "2 messages are left")
+}
+
+func TestAMigrationNamesQueuesThatAreNewerThanItsPlan(t *testing.T) {
+	eachMigration(t, func(t *testing.T, from, to *site) {
+		run := startMigration(from, to, "--yes", "--follow")
+		awaitOutput(t, run, "caught up")
+		from.declare("late", nil)
+		from.publish("", "late", text("one"))
+		run.Signal(os.Interrupt)
+		contains(t, finish(t, run, 1), " late 0 1 failed: it was declared after the plan")
+		contains(t, finish(t, startMigration(from, to, "--yes"), 0), " late 1 0 ok")
+	})
+}
+
+func TestAPlanNamesLinksThatWouldHaveEveryRight(t *testing.T) {
+	t.Parallel()
+	from, to := kancil(t), kancil(t)
+	value := fmt.Sprintf(`{"uri":%q}`, from.localURI())
+	from.put("/parameters/federation-upstream/$v/owned", `{"value":`+value+`}`)
+	from.succeed(http.MethodPost, "/definitions/$v", `{"parameters":[{"component":"federation-upstream","name":"ownerless","value":`+value+`}]}`)
+	contains(t, finish(t, startMigration(from, to, "--dry-run"), 0),
+		"until a user sets their parameters again.\n federation-upstream \"ownerless\" in \""+from.vhost+"\"\n")
 }
