@@ -27,9 +27,10 @@ type URI struct {
 var errBadURI = errors.New("write amqp://USER:PASSWORD@HOST:PORT/VHOST, " +
 	"and percent-encode any of / ? # @ % or a space in the user, password or vhost")
 
-var queryKeys = []string{
-	"auth_mechanism", "cacertfile", "certfile", "connection_timeout", "heartbeat", "keyfile", "server_name_indication", "verify",
-}
+var (
+	queryKeys = []string{"auth_mechanism", "connection_timeout", "heartbeat"}
+	tlsKeys   = []string{"cacertfile", "certfile", "keyfile", "server_name_indication", "verify"}
+)
 
 // ParseURI reads a URI with RabbitMQ's query parameters.
 func ParseURI(raw string) (URI, error) {
@@ -47,9 +48,15 @@ func ParseURI(raw string) (URI, error) {
 	u := URI{URI: known, Local: parts.Host == "", NamesVHost: len(parts.Path) > 1,
 		Unverified: query.Get("verify") == "verify_none", HeartbeatSeconds: uint16(heartbeat)}
 	for _, key := range slices.Sorted(maps.Keys(query)) {
-		if !slices.Contains(queryKeys, key) {
+		switch forTLS := slices.Contains(tlsKeys, key); {
+		case forTLS && u.Scheme != "amqps":
+			u.Idle = append(u.Idle, key+" without amqps")
+		case !forTLS && !slices.Contains(queryKeys, key):
 			u.Idle = append(u.Idle, key)
 		}
+	}
+	if !slices.Contains([]string{"", "plain", "external"}, strings.ToLower(query.Get("auth_mechanism"))) {
+		u.Idle = append(u.Idle, "auth_mechanism")
 	}
 	if query.Has("heartbeat") && heartbeat == 0 {
 		u.Idle = append(u.Idle, "heartbeat=0")

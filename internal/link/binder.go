@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,8 +15,12 @@ import (
 // boundFrom is the argument with a table for each link that a binding has crossed.
 const boundFrom = "x-bound-from"
 
-// repairPeriod is how often a binder checks that what it made upstream is still there.
-const repairPeriod = 15 * time.Second
+const (
+	// repairPeriod is how often a link makes sure of the bindings that it has made at its source.
+	repairPeriod = 10 * time.Second
+	// repairTimeMax is how long a binder spends on that each time.
+	repairTimeMax = 500 * time.Millisecond
+)
 
 // A binder keeps copies of an exchange's bindings upstream.
 type binder struct {
@@ -29,6 +34,7 @@ type binder struct {
 	copies  map[binding]struct{}
 	version uint64        // of the vhost, before they were listed
 	listing time.Duration // that took
+	unsure  []binding     // the copies that repair has yet to come to
 }
 
 type binding struct{ key, arguments string }
@@ -168,9 +174,21 @@ func (b *binder) follow(ctx context.Context) error {
 }
 
 // repair fails if either exchange upstream is gone, so that the link starts anew.
+// One that was declared anew has lost its bindings, and nothing in AMQP shows
+// that, so the copies are all made again in turn.
 func (b *binder) repair() error {
 	if err := b.conn.InspectExchange(b.between(b.suffix)); err != nil {
 		return err
+	}
+	if len(b.unsure) == 0 {
+		b.unsure = slices.Collect(maps.Keys(b.copies))
+	}
+	for began := time.Now(); len(b.unsure) > 0 && time.Since(began) < repairTimeMax; b.unsure = b.unsure[1:] {
+		if _, kept := b.copies[b.unsure[0]]; kept {
+			if err := b.bind(b.unsure[0]); err != nil {
+				return err
+			}
+		}
 	}
 	return b.conn.InspectExchange(b.remote)
 }

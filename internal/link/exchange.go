@@ -32,7 +32,7 @@ func (f *federatedExchange) openDestination(ctx context.Context) (*client.Conn, 
 }
 
 func (f *federatedExchange) queueName() string {
-	name := "federation: " + f.remote + " -> " + f.options.ClusterName()
+	name := "federation: " + f.remote + " -> " + f.cluster
 	switch {
 	case f.source.current().Vhost != f.vhost:
 		name += ":" + f.vhost + ":" + f.name
@@ -47,7 +47,7 @@ func (f *federatedExchange) openSource(ctx context.Context) (source transfer.Sou
 	// The bindings have a connection of their own, since that of the messages is not always read.
 	control, err := f.source.dial(ctx, func(c *client.Conn) error {
 		b = &binder{federatedExchange: f, conn: c, queueName: f.queueName(),
-			border: route.Border{To: route.Site{Cluster: f.options.ClusterName(), VHost: f.vhost}, MaxHops: f.federation.MaxHops},
+			border: route.Border{To: route.Site{Cluster: f.cluster, VHost: f.vhost}, MaxHops: f.federation.MaxHops},
 			from:   route.Site{Cluster: c.ServerProperty("cluster_name"), VHost: f.source.current().Vhost}}
 		if err := f.declare(c, b.queueName); err != nil {
 			return err

@@ -74,6 +74,16 @@ func newLink(options *Options, p *plan, cancel context.CancelFunc) *link {
 	return l
 }
 
+// goOnFrom keeps the count of an earlier run, which is done, if this one is its restart.
+func (l *link) goOnFrom(previous *link) {
+	if previous.plan == l.plan {
+		remaining := previous.remaining()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.limit = remaining
+	}
+}
+
 // run returns when the link is stopped, has given up, or has finished.
 func (l *link) run(ctx context.Context) {
 	job := transfer.Job{AckMode: l.flow.AckMode, Prefetch: l.flow.Prefetch, Backoff: usualBackoff, Counters: &l.counters,

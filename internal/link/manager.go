@@ -43,6 +43,7 @@ type Manager struct {
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	asked   chan struct{}
+	gaps    map[gap]bool // as last logged; only reconcile has them
 
 	mu     sync.Mutex // guards the maps
 	links  map[identity]*link
@@ -115,7 +116,8 @@ func (m *Manager) reconcile() (reassigned <-chan struct{}) {
 	}
 	m.mu.Unlock()
 
-	plans := planAll(m.options.Catalog)
+	m.logGaps()
+	plans := planAll(m.options.Catalog, m.options.ClusterName())
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.ending, func(_ identity, l *link) bool { return l.isDone() })
@@ -124,6 +126,10 @@ func (m *Manager) reconcile() (reassigned <-chan struct{}) {
 		case !m.isMine(id): // perhaps because this node is behind, so a missing plan proves nothing
 			m.stopLocked(l, false)
 		case p == nil || p.revision != l.revision:
+			if p != nil && p.declares == l.declares && p.cluster != l.cluster {
+				l.logger.Warn("the cluster has a new name, so a link takes a new queue at its source; "+
+					"the one with the old name still fills, so take what it holds and delete it", "old_name", l.cluster)
+			}
 			m.stopLocked(l, p == nil || p.declares != l.declares)
 		default:
 			poke(l.rebind)
@@ -135,6 +141,17 @@ func (m *Manager) reconcile() (reassigned <-chan struct{}) {
 		}
 	}
 	return reassigned
+}
+
+func (m *Manager) logGaps() {
+	gaps := findGaps(m.options.Catalog)
+	for g := range gaps {
+		if !m.gaps[g] {
+			m.options.Logger.Warn("a policy federates from an upstream that is not set, so that link does not run",
+				"vhost", g.vhost, "policy", g.policy, "missing", g.missing)
+		}
+	}
+	m.gaps = gaps
 }
 
 // stopLocked with forGood also removes what the link has declared upstream.
@@ -156,6 +173,7 @@ func (m *Manager) startLocked(p *plan) {
 		defer close(l.done)
 		if previous != nil {
 			<-previous.done
+			l.goOnFrom(previous)
 		}
 		if l.run(ctx); l.finished.Load() {
 			m.Reconcile()

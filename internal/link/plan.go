@@ -43,6 +43,7 @@ func (id identity) digest() string {
 type revision struct {
 	parameter, set string // their values
 	madeBy         string
+	cluster        string // this one's name, if the link has a queue of its own at its source
 	refusal        string // why it cannot run
 	exchange       *catalog.Exchange
 	queue          *catalog.Queue
@@ -58,7 +59,7 @@ type plan struct {
 }
 
 // planAll relies on the catalog's having checked the parameters.
-func planAll(c *catalog.Catalog) map[identity]*plan {
+func planAll(c *catalog.Catalog, cluster string) map[identity]*plan {
 	plans, federating := map[identity]*plan{}, map[string]*upstreams{}
 	for _, p := range catalog.All[catalog.Parameter](c) {
 		switch p.Component {
@@ -79,7 +80,42 @@ func planAll(c *catalog.Catalog) map[identity]*plan {
 			u.planVHost(v, plans)
 		}
 	}
+	for _, p := range plans {
+		if p.kind == Exchange || p.kind == Shovel && p.shovel.Source.Exchange != nil {
+			p.cluster = cluster
+		}
+	}
 	return plans
+}
+
+// A gap is what a policy asks for and its vhost lacks.
+type gap struct{ vhost, policy, missing string }
+
+func findGaps(c *catalog.Catalog) map[gap]bool {
+	gaps, byVHost := map[gap]bool{}, map[string][]catalog.Parameter{}
+	for _, p := range catalog.All[catalog.Parameter](c) {
+		if p.Component == linkspec.UpstreamComponent {
+			byVHost[p.VHost] = append(byVHost[p.VHost], p)
+		}
+	}
+	for _, policy := range catalog.All[catalog.Policy](c) {
+		lacks := func(format, name string) { gaps[gap{policy.VHost, policy.Name, fmt.Sprintf(format, name)}] = true }
+		u, f := upstreams{catalog: c, vhost: policy.VHost, all: byVHost[policy.VHost]}, settings.ForFederation(policy.Definition)
+		members, _ := u.members(f)
+		for _, member := range members {
+			if u.index(member.Upstream) < 0 {
+				lacks("upstream '%s'", member.Upstream)
+			}
+		}
+		switch {
+		case len(members) > 0:
+		case f.Set != "":
+			lacks("an upstream in the set '%s'", f.Set)
+		case f.Pattern != "":
+			lacks("an upstream that matches '%s'", f.Pattern)
+		}
+	}
+	return gaps
 }
 
 func text(s *string) string { return *cmp.Or(s, new(string)) }
@@ -123,7 +159,7 @@ func (u *upstreams) chosenBy(policies catalog.Policies) []plan {
 	}
 	members, set := u.members(settings.ForFederation(policies.Definition()))
 	for _, member := range members {
-		i := slices.IndexFunc(u.all, func(p catalog.Parameter) bool { return p.Name == member.Upstream })
+		i := u.index(member.Upstream)
 		if i < 0 {
 			continue
 		}
@@ -139,6 +175,10 @@ func (u *upstreams) chosenBy(policies catalog.Policies) []plan {
 	}
 	u.chosen[policies] = chosen
 	return chosen
+}
+
+func (u *upstreams) index(name string) int {
+	return slices.IndexFunc(u.all, func(p catalog.Parameter) bool { return p.Name == name })
 }
 
 func (u *upstreams) isAdministrator(name string) bool {

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"time"
@@ -55,10 +56,20 @@ func (s *shovel) openSource(ctx context.Context) (source transfer.Source, err er
 	if err != nil {
 		return source, err
 	}
+	if from.Queue == "" && source.Queue == s.tapName() { // no other connection could bind an exclusive one
+		control, err := s.source.dial(ctx, nil)
+		if err != nil {
+			source.Conn.Close()
+			return source, err
+		}
+		source.Beside, source.Release = func(ctx context.Context) error { return s.keepBound(ctx, control) }, control.Close
+	}
 	s.mu.Lock()
-	if count := s.shovel.DeleteAfter; count == linkspec.QueueLength && s.limit == nil {
+	switch count := s.shovel.DeleteAfter; {
+	case s.limit != nil:
+	case count == linkspec.QueueLength:
 		s.limit = &ready
-	} else if count >= 0 {
+	case count >= 0:
 		s.limit = &count
 	}
 	s.mu.Unlock()
@@ -67,7 +78,7 @@ func (s *shovel) openSource(ctx context.Context) (source transfer.Source, err er
 }
 
 func (s *shovel) tapName() string {
-	return fitName(fmt.Sprintf("shovel: %s -> %s:%s:%s %.8s", *s.shovel.Source.Exchange, s.options.ClusterName(), s.vhost, s.name, s.declares))
+	return fitName(fmt.Sprintf("shovel: %s -> %s:%s:%s %.8s", *s.shovel.Source.Exchange, s.cluster, s.vhost, s.name, s.declares))
 }
 
 // tap binds a queue to the source's exchange. It is durable, so that a lost
@@ -84,9 +95,22 @@ func (s *shovel) tap(c *client.Conn) (queue string, ready int64, err error) {
 		err = c.Call(&wire.QueueDeclare{Exclusive: true}, &state)
 	}
 	if err == nil {
-		err = c.Call(&wire.QueueBind{Queue: state.Queue, Exchange: *from.Exchange, RoutingKey: text(from.Key)}, &wire.QueueBindOk{})
+		err = s.bind(c, state.Queue)
 	}
 	return state.Queue, int64(state.MessageCount), err
+}
+
+func (s *shovel) bind(c *client.Conn, queue string) error {
+	from := s.shovel.Source
+	return c.Call(&wire.QueueBind{Queue: queue, Exchange: *from.Exchange, RoutingKey: text(from.Key)}, &wire.QueueBindOk{})
+}
+
+// keepBound binds the tap now and then, since an exchange that is declared anew has lost it.
+func (s *shovel) keepBound(ctx context.Context, c *client.Conn) (err error) {
+	for err == nil && transfer.Sleep(ctx, repairPeriod) == nil {
+		err = c.During(ctx, func() error { return s.bind(c, s.tapName()) })
+	}
+	return err
 }
 
 func (s *shovel) removeDeclared(ctx context.Context) error {
@@ -121,13 +145,21 @@ func (s *shovel) editor() func(*transfer.Message) error {
 	hop := s.hop()
 	var own, upper wire.Properties
 	_ = upper.Parse(spec.Properties) // they were encoded here
-	var overlaid, marked []byte
+	var single, overlaid, marked []byte
+	toOneQueue, copiesName := to.Exchange != nil && len(exchange) == 0 && to.Key != nil, []byte("\x02CC")
 	return func(m *transfer.Message) error {
 		if to.Exchange != nil {
 			m.Exchange = exchange
 		}
 		if to.Key != nil {
 			m.RoutingKey = key
+		}
+		if toOneQueue && bytes.Contains(m.Properties, copiesName) { // which spares nearly all messages the parsing
+			if err := own.Parse(m.Properties); err != nil {
+				return err
+			}
+			single = own.AppendWithHeaders(single[:0], transfer.WithoutCopies(own.Headers()))
+			m.Properties = single
 		}
 		if spec.Properties != nil {
 			if err := own.Parse(m.Properties); err != nil {

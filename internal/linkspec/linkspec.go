@@ -69,7 +69,9 @@ func (f *Flow) read(o *object, prefetchKeys ...string) {
 	oneOf(o, &f.AckMode, "ack-mode", OnConfirm, OnPublish, NoAck)
 	for _, key := range prefetchKeys {
 		if n, stated := o.integer(key, 0, math.MaxUint16); stated {
-			f.Prefetch = uint16(n)
+			if f.Prefetch = uint16(n); f.AckMode == NoAck && n > 0 {
+				o.idle = append(o.idle, key+" with no-ack")
+			}
 		}
 	}
 	const delayKey, secondsMax = "reconnect-delay", 1e6

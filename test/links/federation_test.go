@@ -2,11 +2,13 @@ package links
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/kancilmq/kancil/test/internal/expect"
+	"github.com/kancilmq/kancil/test/internal/harness"
 )
 
 // federate gives the exchange or the queue of a name an upstream. The keys start with a comma.
@@ -190,4 +192,65 @@ func TestAFederatedQueuePullsOnlyWhileItsConsumersHaveRoom(t *testing.T) {
 			s.awaitQueue("jobs", func(q amqp.Queue) bool { return q.Consumers == 0 })
 		}
 	})
+}
+
+func TestLinksBindAgainToAnExchangeThatIsDeclaredAnew(t *testing.T) {
+	eachFar(t, func(t *testing.T, down, up *site) {
+		const direct = `{"type":"direct","durable":true}`
+		down.put("/exchanges/$v/x", direct)
+		down.bind("federated", "x", "copied")
+		down.federate(up.uri(), "", "x")
+		down.awaitLinks("federation-links", 1, running)
+		down.shovel(up.uri(), down.localURI(), `"src-exchange":"x","src-exchange-key":"tapped","dest-queue":"out"`)
+		down.awaitLinks("shovels", 1, running)
+
+		up.delete("/exchanges/$v/x")
+		up.put("/exchanges/$v/x", direct)
+		for key, queue := range map[string]string{"copied": "federated", "tapped": "out"} {
+			up.awaitText("/exchanges/$v/x/bindings/source", key, true)
+			up.publish("x", key, text(key))
+			expect.Bodies(t, down.consume(queue), key)
+		}
+	})
+}
+
+// awaitLog waits until the broker has logged a text.
+func (s *site) awaitLog(part string) {
+	s.t.Helper()
+	harness.Eventually(s.t, func() error {
+		if log := s.broker.Log(); !strings.Contains(log, part) {
+			return fmt.Errorf("%q is missing from:\n%s", part, log)
+		}
+		return nil
+	})
+}
+
+// Otherwise the link would change queues after its next outage, and leave that one's backlog behind.
+func TestALinkTakesANewClusterNameAtOnce(t *testing.T) {
+	t.Parallel()
+	down, up := kancil(t), kancil(t)
+	down.bind("q", "amq.topic", "key")
+	down.federate(up.uri(), "", "amq.topic")
+	down.awaitLinks("federation-links", 1, running)
+	down.put("/cluster-name", `{"name":"renamed"}`)
+	up.awaitText("/exchanges/$v/amq.topic/bindings/source", " renamed:", true)
+	down.awaitLog("the cluster has a new name")
+	up.publish("amq.topic", "key", text("after"))
+	expect.Bodies(t, down.consume("q"), "after")
+}
+
+func TestAPolicyThatFindsNoUpstreamIsLogged(t *testing.T) {
+	t.Parallel()
+	s := kancil(t)
+	s.put("/parameters/federation-upstream-set/$v/set", `{"value":[{"upstream":"member"}]}`)
+	for _, c := range []struct{ choice, missing string }{
+		{`"federation-upstream":"typo"`, "upstream 'typo'"},
+		{`"federation-upstream-set":"set"`, "upstream 'member'"},
+		{`"federation-upstream-set":"other"`, "an upstream in the set 'other'"},
+		{`"federation-upstream-pattern":"^eu"`, "an upstream that matches '^eu'"},
+	} {
+		s.put("/policies/$v/p", `{"pattern":"^x$","definition":{`+c.choice+`}}`)
+		s.awaitLog(`policy=p missing="` + c.missing)
+	}
+	expect.Equal(t, "the warnings", strings.Count(s.broker.Log(), "policy=p missing="), 4)
 }

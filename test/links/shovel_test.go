@@ -103,6 +103,20 @@ func TestAShovelDeletesItself(t *testing.T) {
 	})
 }
 
+func TestARestartedShovelKeepsItsCount(t *testing.T) {
+	t.Parallel()
+	s := kancil(t)
+	s.declare("in", nil)
+	s.publish("", "in", numbered(0, 3, 1)...)
+	s.shovel(s.localURI(), s.localURI(), inToOut+`,"src-delete-after":5`)
+	s.awaitText("/shovels/$v", `"remaining":2`, true)
+	s.delete("/shovels/vhost/$v/s/restart")
+	s.publish("", "in", numbered(3, 7, 1)...)
+	s.awaitText("/parameters/shovel/$v", "src-uri", false)
+	s.awaitReady("in", 5)
+	s.awaitReady("out", 5)
+}
+
 func TestTheOtherAckModesMoveMessagesToo(t *testing.T) {
 	eachFar(t, func(t *testing.T, near, far *site) {
 		far.declare("in", nil)
@@ -306,4 +320,18 @@ func TestOperatorsSeeAndRestartLinks(t *testing.T) {
 	s.in("up").awaitText("/exchanges/$v", ` B"`, true)
 	ctl("delete_shovel", "-p", s.vhost, "s")
 	s.awaitLinks("shovels", 0, running)
+}
+
+// On the default exchange, CC would name further queues: here the source itself.
+func TestAShovelToAQueueMakesNoCopies(t *testing.T) {
+	eachFar(t, func(t *testing.T, near, far *site) {
+		far.declare("in", nil)
+		far.declare("out", nil)
+		far.publish("", "elsewhere", amqp.Publishing{Body: []byte("copy"), Headers: amqp.Table{"CC": []any{"in"}}})
+		near.shovel(far.uri(), far.uri(), inToOut)
+		out := far.consume("out")
+		expect.Equal(t, "its headers", fmt.Sprint(expect.Bodies(t, out, "copy").Headers), "map[x-original-cc:[in]]")
+		far.publish("", "in", text("next"))
+		expect.Bodies(t, out, "next")
+	})
 }
