@@ -58,13 +58,19 @@ func (n *Node) Forget(ctx context.Context, name string) error {
 	n.mu.Lock()
 	_, online := n.reportsLocked()[m.ID]
 	n.mu.Unlock()
-	switch critical := n.Critical(name); {
+	switch {
 	case name == n.options.Name:
 		return errors.New("a node cannot forget itself; run this on another")
 	case online && !m.Drained:
 		return errors.New("the node is running; stop or drain it first")
-	case len(critical) > 0:
-		return fmt.Errorf("%s would have no majority; bring back the other nodes or, if they are lost for good, use recover_cluster", strings.Join(critical, ", "))
+	}
+	// Just after an election, a leader has yet to count its followers as sound.
+	settling, done := context.WithTimeout(ctx, operateTimeout/2)
+	defer done()
+	for critical := n.Critical(name); len(critical) > 0; critical = n.Critical(name) {
+		if sleep(settling, attendPeriod); settling.Err() != nil {
+			return fmt.Errorf("%s would have no majority; bring back the other nodes or, if they are lost for good, use recover_cluster", strings.Join(critical, ", "))
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, operateTimeout)
 	defer cancel()
