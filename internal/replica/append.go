@@ -39,7 +39,6 @@ func (r *Replica) appendAll() {
 }
 
 func (a *appender) store(messages []*pb.Message) error {
-	var confChanges bool
 	for _, m := range messages {
 		// A term comes before its entries, so that no log is ahead of its state.
 		if m.GetTerm() != 0 && (m.GetTerm() != a.term || m.GetVote() != a.vote) {
@@ -48,31 +47,30 @@ func (a *appender) store(messages []*pb.Message) error {
 				return err
 			}
 		}
+		a.commitIndex = max(a.commitIndex, wal.Index(m.GetCommit()))
 		for _, entry := range m.Entries {
 			if err := a.add(entry); err != nil {
 				return err
 			}
-			confChanges = confChanges || entry.GetType() != pb.EntryNormal
 		}
-		a.commitIndex = max(a.commitIndex, wal.Index(m.GetCommit()))
 	}
-	if err := a.commit(); err != nil || !confChanges {
-		return err
-	}
-	// Whoever has a change of members must know, after a crash too, that the one
-	// before it is committed, or it could count a majority of those two changes ago.
-	return a.state.update(func(s *state) { s.Commit = max(s.Commit, min(a.commitIndex, a.entries.last())) })
+	return a.commit()
 }
 
 func (a *appender) add(entry *pb.Entry) error {
-	index := wal.Index(entry.GetIndex())
-	if n := a.batch.Len(); n > 0 && (index != a.batch.First()+wal.Index(n) || a.batch.Bytes() > batchBytesMax) {
+	index, changesMembers := wal.Index(entry.GetIndex()), entry.GetType() != pb.EntryNormal
+	if n := a.batch.Len(); changesMembers || n > 0 && (index != a.batch.First()+wal.Index(n) || a.batch.Bytes() > batchBytesMax) {
 		if err := a.commit(); err != nil {
 			return err
 		}
 	}
 	var head []byte
-	if entry.GetType() != pb.EntryNormal {
+	if changesMembers {
+		// Whoever has a change must know, after a crash too, that the one before it is
+		// committed. Or it could count a majority of the members of two changes ago.
+		if err := a.state.update(func(s *state) { s.Commit = max(s.Commit, min(a.commitIndex, index-1)) }); err != nil {
+			return err
+		}
 		head = ownPrefix
 	}
 	a.batch.Add(index, wal.Term(entry.GetTerm()), head, entry.Data)

@@ -48,24 +48,15 @@ func ParseMessage(data []byte) (*pb.Message, error) {
 	if proto.Unmarshal(d.Bytes(), m) != nil || len(m.Entries)+len(m.Responses) > 0 {
 		return nil, errMalformed
 	}
-	type backing struct {
-		pb.Entry
-		index, term uint64
-	}
-	all := make([]backing, d.UpTo(uint64(len(d.Rest)/3)))
+	all := make([]numbered, d.UpTo(uint64(len(d.Rest)/3)))
 	m.Entries = make([]*pb.Entry, len(all))
 	for i := range all {
-		e := &all[i]
-		e.index, e.term = m.GetIndex()+1+uint64(i), d.Number()
-		switch kind := pb.EntryType(d.UpTo(uint64(pb.EntryConfChangeV2))); kind {
-		case pb.EntryNormal:
-		default:
-			d.Require(kind == pb.EntryConfChangeV2)
+		term, kind := d.Number(), pb.EntryType(d.UpTo(uint64(pb.EntryConfChangeV2)))
+		e := all[i].set(m.GetIndex()+1+uint64(i), term, d.Bytes())
+		if m.Entries[i] = e; kind != pb.EntryNormal {
 			e.Type = kind.Enum()
 		}
-		e.Index, e.Term, e.Data = &e.index, &e.term, d.Bytes()
-		d.Require(len(e.Data) < wal.RecordBytesMax)
-		m.Entries[i] = &e.Entry
+		d.Require(kind != pb.EntryConfChange && len(e.Data) < wal.RecordBytesMax)
 	}
 	if d.Require(len(d.Rest) == 0); d.Bad {
 		return nil, errMalformed

@@ -167,3 +167,12 @@ func (offer *Offer) install(o Options, folder string) error {
 	}
 	return o.wipe(o.spare(folder))
 }
+
+// Abandon deletes what has arrived of a copy.
+func Abandon(o Options) error {
+	s, err := o.readState()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return o.wipe(o.spare(s.Folder))
+}

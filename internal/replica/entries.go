@@ -51,8 +51,9 @@ type table struct {
 }
 
 const (
-	entryOverhead = 160
-	tablesMax     = 3 // for two followers and the applier
+	entryOverhead = 160 // in memory
+	entryFraming  = 32  // at most, as Raft counts
+	tablesMax     = 3   // for two followers and the applier
 )
 
 func newEntries(files *wal.Log, bytesMax int) *entries {
@@ -198,13 +199,14 @@ func (e *entries) slice(from, end wal.Index, bytesMax uint64) ([]*pb.Entry, erro
 	if end > e.lastIndex+1 {
 		return nil, raft.ErrUnavailable
 	}
+	first := e.firstRecentLocked()
+	if from < first {
+		return e.readLocked(from, min(end, first), bytesMax)
+	}
 	found := make([]*pb.Entry, 0, min(end-from, 1024))
-	for index, size := from, uint64(0); index < end; index++ {
-		entry, err := e.entryLocked(index)
-		if err != nil {
-			return nil, err
-		}
-		if size += uint64(len(entry.Data)) + 32; size > bytesMax && len(found) > 0 {
+	for size := uint64(0); from < end; from++ {
+		entry := e.recent[from-first].entry
+		if size += uint64(len(entry.Data)) + entryFraming; size > bytesMax && len(found) > 0 {
 			break
 		}
 		found = append(found, entry)
@@ -212,20 +214,39 @@ func (e *entries) slice(from, end wal.Index, bytesMax uint64) ([]*pb.Entry, erro
 	return found, nil
 }
 
-func (e *entries) entryLocked(index wal.Index) (*pb.Entry, error) {
-	if first := e.firstRecentLocked(); index >= first {
-		return e.recent[index-first].entry, nil
-	}
-	term, at, err := e.findLocked(index)
-	if err != nil {
+// readLocked is slice for entries that are only on disk. It stops at the end of their file.
+func (e *entries) readLocked(from, end wal.Index, bytesMax uint64) ([]*pb.Entry, error) {
+	if _, _, err := e.findLocked(from); err != nil {
 		return nil, err
 	}
-	data, err := e.files.Read(at, make([]byte, at.Size+wal.RecordOverhead))
-	entry := &pb.Entry{Index: new(uint64(index)), Term: new(uint64(term)), Data: data}
-	if isConfChange(data) {
-		entry.Type, entry.Data = pb.EntryConfChangeV2.Enum(), data[len(ownPrefix):]
+	t := e.tables[0]
+	at, terms, count := t.at[from-t.first:], t.terms[from-t.first:], 0
+	for size := uint64(0); count < min(len(at), int(end-from)); count++ {
+		if size += uint64(at[count].Size) + entryFraming; size > bytesMax && count > 0 {
+			break
+		}
 	}
-	return entry, err
+	found, all := make([]*pb.Entry, 0, count), make([]numbered, count)
+	err := e.files.ReadRun(at[:count], func(data []byte) {
+		i := len(found)
+		entry := all[i].set(uint64(from)+uint64(i), uint64(terms[i]), data)
+		if found = append(found, entry); isConfChange(data) {
+			entry.Type, entry.Data = pb.EntryConfChangeV2.Enum(), data[len(ownPrefix):]
+		}
+	})
+	return found, err
+}
+
+// numbered is an entry with the numbers that it points to, so that many take one allocation.
+type numbered struct {
+	entry       pb.Entry
+	index, term uint64
+}
+
+func (n *numbered) set(index, term uint64, data []byte) *pb.Entry {
+	n.index, n.term = index, term
+	n.entry.Index, n.entry.Term, n.entry.Data = &n.index, &n.term, data
+	return &n.entry
 }
 
 // storage is a replica as Raft sees it, under Replica.mu.

@@ -38,6 +38,7 @@ type Status struct {
 	Commit   wal.Index
 	Last     wal.Index
 	LastTerm wal.Term
+	Bytes    int64 // that a copy would take
 	// Members are those as of ConfIndex. Only a leader knows more of them than ID and Voter.
 	Members   []Member
 	ConfIndex wal.Index
@@ -60,7 +61,7 @@ func (r *Replica) Status() Status {
 	defer r.mu.Unlock()
 	basic := r.node.BasicStatus()
 	s := Status{ID: r.id, Term: wal.Term(basic.GetTerm()), Commit: wal.Index(basic.GetCommit()), ConfIndex: r.confIndex, Writable: r.writableLocked()}
-	s.Leads = r.leadsLocked(s.Term)
+	s.Leads, s.Bytes = r.leadsLocked(s.Term), r.bytes.Load()
 	r.entries.mu.Lock()
 	s.Last, s.LastTerm = r.entries.lastIndex, r.entries.lastTerm
 	r.entries.mu.Unlock()
@@ -136,6 +137,11 @@ func (r *Replica) Tidy() {
 		}
 	}
 	r.files.Hold(from)
+	var bytes int64
+	for _, f := range r.files.Files() {
+		bytes += f.Bytes
+	}
+	r.bytes.Store(bytes)
 	r.entries.rest()
 	if err := r.files.Sweep(); err != nil {
 		r.fail(err)

@@ -53,6 +53,8 @@ const (
 	electionTicks  = 10
 
 	messageBytes = 512 << 10
+	// windowBytesMax bounds what one step may read from the disk, for a follower or to apply.
+	windowBytesMax = 4 << 20
 )
 
 // Why a journal refuses to start, or drops its tail.
@@ -91,6 +93,7 @@ type Replica struct {
 	entries *entries
 	state   *stateFile
 
+	bytes     atomic.Int64 // in its files, as of the last Tidy
 	copyFiles atomic.Int64 // in the latest copy sent
 
 	appends, applies inbox
@@ -151,13 +154,14 @@ func (r *Replica) start(s state) (err error) {
 	applied := max(s.ConfIndex, r.files.Checkpointed())
 	hard := &pb.HardState{Term: new(uint64(s.Term)), Vote: new(uint64(s.Vote)), Commit: new(uint64(r.applied))}
 	r.applied = applied
+	window := uint64(min(max(r.options.MemoryBytes, messageBytes), windowBytesMax))
 	r.step(func() {
 		r.appliedTerm = r.entries.mustTerm(applied)
 		r.node, err = raft.NewRawNode(&raft.Config{
 			ID: uint64(r.id), Storage: &storage{r, hard}, Applied: uint64(applied), Logger: raftLogger{r.options.Logger},
 			ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks,
-			MaxSizePerMsg: messageBytes, MaxCommittedSizePerReady: uint64(max(r.options.MemoryBytes, messageBytes)),
-			MaxInflightMsgs: 1024, MaxInflightBytes: uint64(max(r.options.MemoryBytes, messageBytes)),
+			MaxSizePerMsg: messageBytes, MaxCommittedSizePerReady: window,
+			MaxInflightMsgs: 1024, MaxInflightBytes: window,
 			AsyncStorageWrites: true, CheckQuorum: true, PreVote: true, DisableProposalForwarding: true, StepDownOnRemoval: true,
 		})
 		if err == nil && slices.Equal(r.conf.Voters, []uint64{uint64(r.id)}) {

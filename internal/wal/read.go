@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,34 +15,48 @@ func (l *Log) Read(at Position, buf []byte) ([]byte, error) {
 	if int64(len(buf)) < need {
 		return nil, fmt.Errorf("log %s: read a record of %d bytes into %d: %w", l.dir, need, len(buf), io.ErrShortBuffer)
 	}
-	data, err := l.read(at, buf[:need])
+	var data []byte
+	err := l.read([]Position{at}, buf[:need], func(d []byte) { data = d })
+	return data, err
+}
+
+// ReadRun is Read for neighbouring records of one file, in order, into memory of their own.
+func (l *Log) ReadRun(at []Position, visit func(data []byte)) error {
+	last := at[len(at)-1]
+	return l.read(at, make([]byte, last.Offset-at[0].Offset+RecordOverhead+last.Size), visit)
+}
+
+func (l *Log) read(at []Position, buf []byte, visit func(data []byte)) error {
+	err := l.readOpen(at, buf, visit)
 	if err == nil {
-		return data, nil
+		return nil
 	}
 	// A file that was removed meanwhile may be gone or overwritten. That is no damage.
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, gone := l.fileLocked(at.File); gone != nil {
-		return nil, gone
-	}
-	return nil, err
+	_, gone := l.fileLocked(at[0].File)
+	return cmp.Or(gone, err)
 }
 
-func (l *Log) read(at Position, buf []byte) ([]byte, error) {
-	r, err := l.acquireReader(at.File)
+func (l *Log) readOpen(at []Position, buf []byte, visit func(data []byte)) error {
+	r, err := l.acquireReader(at[0].File)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer l.releaseReader(r)
-	n, err := r.file.ReadAt(buf, int64(at.Offset))
+	n, err := r.file.ReadAt(buf, int64(at[0].Offset))
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+		return err
 	}
-	f, ok := r.salt.decodeFrame(buf[:n], int64(at.Offset))
-	if !ok || n < len(buf) || f.kind != frameRecord {
-		return nil, damaged(r.path, int64(at.Offset), "the record is cut off or fails its checksum")
+	for _, p := range at {
+		whole := buf[p.Offset-at[0].Offset:][:RecordOverhead+p.Size]
+		f, ok := r.salt.decodeFrame(whole, int64(p.Offset))
+		if !ok || n < len(buf) || f.kind != frameRecord {
+			return damaged(r.path, int64(p.Offset), "the record is cut off or fails its checksum")
+		}
+		visit(f.data)
 	}
-	return f.data, nil
+	return nil
 }
 
 func (l *Log) fileLocked(id FileID) (header, error) {
