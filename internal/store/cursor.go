@@ -48,9 +48,11 @@ type Entry struct {
 	block *block
 }
 
-// Committed reports whether the record that has the message is. Only a replicated
+// Committed reports whether the record that has the message is, and its group. Only a replicated
 // store gives every message one.
-func (e *Entry) Committed() bool { return e.block.placed.Load() }
+func (e *Entry) Committed() bool {
+	return e.block.placed.Load() && (e.block.group == nil || e.block.group.committed.Load())
+}
 
 // Size returns the bytes of the message, its body included.
 func (e *Entry) Size() int {

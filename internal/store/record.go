@@ -68,6 +68,9 @@ func (s *Store) recordRun(b *Batch, blk *block, logs []*Log) error {
 	for _, l := range logs {
 		if l.keeps(b) {
 			l.joinGroup()
+			if g := l.owner.Group(); g != nil && g.end != nil {
+				blk.group = g.end
+			}
 			head = varint.Append(appendLogID(head, l.id), uint64(l.next), varint.Bit(l.keep == KeepAll))
 		}
 	}

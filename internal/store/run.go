@@ -16,6 +16,7 @@ type Seq uint64
 type block struct {
 	at    wal.Position // set once, before placed
 	index wal.Index    // of its record, likewise; 0 if it was moved, or is from a checkpoint
+	group *groupEnd    // of its record, or nil
 	size  uint32
 	summary
 	shared bool
