@@ -56,8 +56,8 @@ install-lint:
 race: export GOFLAGS := $(shell go env GOFLAGS) -gcflags=golang.org/x/crypto/blowfish=-race=false
 race: export GORACE = atexit_sleep_ms=0
 race:
-	go test -race -short -cpu 1 $(RACE_PACKAGES)
-	go test -race -short ./test/...
+	go test -race -short -cpu 1 $(RACE_PACKAGES) ./test/simulation
+	go test -race -short $(filter-out %/simulation,$(shell go list ./test/...))
 
 generate:
 	go generate ./...

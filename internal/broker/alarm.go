@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"math"
 	"sync/atomic"
 	"time"
 )
@@ -12,8 +13,8 @@ const BlockedReason = "low on disk"
 type alarm struct {
 	over      atomic.Pointer[chan struct{}] // nil while it is off; closed as it ends
 	freeBytes atomic.Int64
-	low       atomic.Bool // this node's own disk is
-	failing   bool        // the last check's own
+	room      atomic.Int64 // above the limit, on this node's own disk
+	failing   bool         // the last check's own
 }
 
 // Blocked reports whether clients' messages must wait for room on the disk.
@@ -32,7 +33,7 @@ var alreadyOver = func() chan struct{} { c := make(chan struct{}); close(c); ret
 
 // DiskAlarm reports whether this node's own disk is nearly full. In a cluster,
 // the disks of others can block it too.
-func (b *Broker) DiskAlarm() bool { return b.alarm.low.Load() }
+func (b *Broker) DiskAlarm() bool { return b.alarm.room.Load() < 0 }
 
 // DiskFreeBytes returns the room on the disk, as of a second ago at most.
 func (b *Broker) DiskFreeBytes() int64 { return b.alarm.freeBytes.Load() }
@@ -50,7 +51,9 @@ func (b *Broker) checkDisk() time.Duration {
 	} else {
 		b.alarm.freeBytes.Store(free)
 	}
-	b.alarm.low.Store(free < o.DiskFreeLimit)
+	if b.alarm.room.Store(free - o.DiskFreeLimit); err != nil {
+		b.alarm.room.Store(math.MaxInt64)
+	}
 	switch low := b.DiskAlarm() || b.member != nil && b.member.node.Starved(); {
 	case low == b.Blocked():
 	case low:

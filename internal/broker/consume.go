@@ -28,7 +28,7 @@ func (s *Session) Consume(spec ConsumerSpec, options shard.ConsumerOptions) (*Su
 
 func (s *Session) subscribe(definition *catalog.Queue, spec ConsumerSpec, options shard.ConsumerOptions) (*Subscription, error) {
 	sub := s.newSubscription(spec, options.Sink)
-	if err := sub.add(definition, options, windowNumber(uint64(s.id), spec.Channel), proxy.Seat{}); err != nil {
+	if err := sub.add(definition, options, windowNumber(s.number, spec.Channel), proxy.Seat{}); err != nil {
 		return nil, err
 	}
 	return sub, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/kancilmq/kancil/internal/catalog"
@@ -24,6 +25,9 @@ type engine struct {
 	shard  *shard.Shard
 	host   *proxy.Host
 	number int // of a replicated shard
+
+	closing atomic.Bool
+	parcels atomic.Int32 // of its letters, that the forwarder has
 }
 
 func (m *tenant) newEngine(s *shard.Shard) *engine {
@@ -60,6 +64,11 @@ func (m *tenant) Lead(number, shards int, j journal.Journal) (cluster.Engine, er
 	}
 	e := m.newEngine(s)
 	e.number = number
+	for _, member := range m.catalog.Roster().Members {
+		if member.Run != 0 {
+			e.host.Expect(uint64(member.ID))
+		}
+	}
 	var queues []*queue
 	m.catalog.Visit(func(definition *catalog.Queue) {
 		if definition.Home() == (catalog.Home{Shard: number}) {
@@ -103,6 +112,7 @@ func (e *engine) Done() <-chan struct{} { return e.shard.Failed() }
 
 func (e *engine) Close() error {
 	m := e.member
+	e.finishParcels()
 	e.host.Close() // first, since a guest takes a queue that is missing to be deleted
 	m.enginesMu.Lock()
 	delete(m.engines, e.number)
@@ -114,6 +124,38 @@ func (e *engine) Close() error {
 	}
 	return e.shard.Close()
 }
+
+// finishParcels gives the letters that are on their way a moment to arrive, or the
+// next leader would send them again.
+func (e *engine) finishParcels() {
+	e.closing.Store(true)
+	for deadline := time.Now().Add(500 * time.Millisecond); e.parcels.Load() > 0 && time.Now().Before(deadline); {
+		select {
+		case <-e.Done():
+			return
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
+
+// carry reports whether the forwarder may take a parcel. If so, carried must follow.
+// Both do for a nil engine.
+func (e *engine) carry() bool {
+	if e != nil && e.parcels.Add(1) > 0 && e.closing.Load() {
+		e.carried()
+		return false
+	}
+	return true
+}
+
+func (e *engine) carried() {
+	if e != nil {
+		e.parcels.Add(-1)
+	}
+}
+
+// Online implements proxy.Engine.
+func (e *engine) Online(node uint64) bool { return e.member.node.Online(catalog.NodeID(node)) }
 
 // AwaitCatalog implements proxy.Engine.
 func (e *engine) AwaitCatalog(ctx context.Context, index wal.Index) error {

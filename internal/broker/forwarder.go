@@ -74,11 +74,15 @@ func (f *forwarder) forward(queues []*queue) {
 }
 
 func collect(from *queue) *carried {
+	if !from.engine.carry() {
+		return nil
+	}
 	version := from.definition.VHost().Version()
 	p := from.Collect(func(rule settings.DeadLetter) bool {
 		return from.debt == nil || from.debt.stale(version, rule) || len(from.debt.owed) > 0
 	})
 	if p == nil {
+		from.engine.carried()
 		return nil
 	}
 	if p.Retried && from.debt == nil {
@@ -258,6 +262,7 @@ func (c *carried) finish(safe bool, due *flush.List) {
 		}
 	}
 	c.Finish(result, due)
+	c.from.engine.carried()
 }
 
 // judge says whether to keep a letter, and for which queues unless for all.

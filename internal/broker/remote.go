@@ -76,7 +76,7 @@ func (sub *Subscription) attachFar(definition *catalog.Queue, options shard.Cons
 		return err
 	}
 	request := proxy.Request{Queue: shard.QueueID(definition.ID()), Tag: spec.Tag, Named: spec.Named, Arguments: spec.Arguments,
-		Channel: spec.Channel, Client: proxy.Client{ID: uint64(s.id), User: s.user.name, Owner: s.user.owner}, Window: window, Seat: seat}
+		Channel: spec.Channel, Client: proxy.Client{ID: s.number, User: s.user.name, Owner: s.user.owner}, Window: window, Seat: seat}
 	if s.client != nil {
 		info := s.client.Describe()
 		request.Client.Connection, request.Client.Peer = info.Name, info.Peer.String()

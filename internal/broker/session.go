@@ -17,6 +17,7 @@ import (
 type Session struct {
 	broker *Broker
 	id     catalog.OwnerID
+	number uint64 // its own, which an owner's id is not
 	user   User
 	vhost  *catalog.VHost
 	due    *flush.List
@@ -46,7 +47,7 @@ func (b *Broker) NewSession(user User, vhost string, due *flush.List) (*Session,
 		return nil, wire.Errorf(wire.NotAllowed, "vhost %s not found", vhost)
 	}
 	s := &Session{broker: b, id: catalog.OwnerID(b.nextID()), user: user, vhost: v, due: due}
-	if user.owner {
+	if s.number = uint64(s.id); user.owner {
 		s.id = catalog.AnyOwner
 	}
 	if err := s.checkAdmitted(); err != nil {

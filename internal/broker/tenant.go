@@ -88,6 +88,8 @@ func (b *Broker) Current() error {
 
 func (m *tenant) Provision() error { return m.options.Provision(m.Broker) }
 
+func (m *tenant) DiskRoom() int64 { return m.alarm.room.Load() }
+
 func (m *tenant) ServeOwn(conn proxy.Conn) { m.own.Serve(conn) }
 
 // watch closes the clients of a node that has stopped serving, and the proxies of
@@ -98,7 +100,10 @@ func (m *tenant) watch() {
 		if refusal := m.node.Service(); refusal != nil {
 			m.closeClients(refusal)
 		}
-		for _, p := range m.takeProxies(func(home catalog.Home) bool { return m.ended(home) }) {
+		for number := range m.catalog.Roster().Shards { // a new leader waits to hear from every node
+			_, _ = m.proxy(catalog.Home{Shard: number}) // it fails only without a run
+		}
+		for _, p := range m.takeProxies(m.ended) {
 			p.Close(shard.ErrDeleted)
 		}
 		select {
@@ -152,7 +157,7 @@ func (m *tenant) proxy(home catalog.Home) (*proxy.Proxy, error) {
 		return nil, shard.ErrDeleted
 	}
 	m.proxies[home] = proxy.New(run.Context, proxy.Options{
-		Node: uint64(run.Node), Run: uint64(run.Number), Fleeting: home.Run != 0, PendingBytes: m.options.PendingBytes,
+		Node: uint64(run.Node), Run: uint64(run.Number), First: uint64(home.Run) << ownIDBits, Fleeting: home.Run != 0, PendingBytes: m.options.PendingBytes,
 		Dial:    func(ctx context.Context) (proxy.Conn, error) { return m.node.Dial(ctx, home) },
 		Catalog: func() wal.Index { return m.catalog.Visible() },
 		NewBody: func() *store.Body { return m.shard.NewBody(false) },

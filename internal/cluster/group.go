@@ -184,8 +184,9 @@ func (g *group) attend(r *replica.Replica) error {
 	switch {
 	case !s.Leads && leader.ConfIndex >= s.ID.AddedAt() && leader.Serves && v.allKnow(leader.Members) &&
 		!slices.ContainsFunc(leader.Members, func(m replica.Member) bool { return m.ID == s.ID }):
-		g.options.Logger.Info("deleting a replica that has moved to another node")
-		return cmp.Or(g.close(), replica.Remove(g.options))
+		return g.discard("deleting a replica that has moved to another node")
+	case g.resting.Load() && leader.Serves && outgrown(s, leader.Status):
+		return g.discard("deleting a replica that is behind, since the disk is low and a new copy is much smaller")
 	case g.leading != nil && isShard && !running: // its rules may be out of date
 		err = g.stopLeading()
 	case g.leading == nil && s.Writable && (!isShard || v.reports[v.self].Current):
@@ -198,6 +199,27 @@ func (g *group) attend(r *replica.Replica) error {
 		return err
 	}
 	return g.steer(r, r.Status(), v)
+}
+
+// outgrown reports whether a replica is mostly messages that have gone, and all
+// the other voters have whatever it has.
+func outgrown(own, leader replica.Status) bool {
+	return leader.Bytes < own.Bytes/2 && leader.Term >= own.Term && !slices.ContainsFunc(leader.Members, func(m replica.Member) bool {
+		return m.Voter && m.ID != own.ID && (!m.Online || m.Match < own.Last)
+	})
+}
+
+// discard deletes the replica, unless a copy is arriving in its folders.
+func (g *group) discard(why string) error {
+	select {
+	case g.receiving <- struct{}{}:
+		defer func() { <-g.receiving }()
+	default:
+		return nil
+	}
+	g.options.Logger.Info(why)
+	g.resting.Store(false)
+	return cmp.Or(g.close(), replica.Remove(g.options))
 }
 
 func (g *group) lead(r *replica.Replica) error {
@@ -316,9 +338,14 @@ func (g *group) receiveCopy(conn net.Conn) {
 		return g.reopen(install)
 	}
 	if err := replica.ReceiveCopy(g.options, spared{conn, g}, g.replica.Load(), swap); err != nil {
+		if errors.Is(err, errDiskLow) {
+			err = errors.Join(err, replica.Abandon(g.options))
+		}
 		g.node.warn("cannot receive a copy of "+g.options.Name, err)
 	}
 }
+
+var errDiskLow = errors.New("the disk is low")
 
 // spared is a connection that brings nothing more once the disk is nearly full.
 type spared struct {
@@ -327,8 +354,8 @@ type spared struct {
 }
 
 func (s spared) Read(p []byte) (int, error) {
-	if s.group.index != catalogGroup && s.group.node.tenant.DiskAlarm() {
-		return 0, errors.New("the disk is low")
+	if s.group.index != catalogGroup && s.group.node.tenant.DiskRoom() < 0 {
+		return 0, errDiskLow
 	}
 	return s.Conn.Read(p)
 }

@@ -68,8 +68,8 @@ type Tenant interface {
 	ServeOwn(proxy.Conn)
 	// Provision defines what the configuration asks for, before the node first serves.
 	Provision() error
-	// DiskAlarm reports whether the node's own disk is nearly full.
-	DiskAlarm() bool
+	// DiskRoom returns the bytes that the node's disk has above its limit, which is negative in an alarm.
+	DiskRoom() int64
 }
 
 // ErrNotYet means that a shard has messages for queues that the catalog has yet to hear of.

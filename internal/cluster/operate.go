@@ -162,11 +162,20 @@ type overruling struct {
 	Term  wal.Term
 }
 
-func (n *Node) overrule(_ context.Context, o overruling) (bool, error) {
+func (n *Node) overrule(ctx context.Context, o overruling) (bool, error) {
 	if o.Group < 0 || o.Group >= len(n.groups) {
 		return false, fmt.Errorf("there is no group %d", o.Group)
 	}
 	g := n.groups[o.Group]
+	select {
+	case g.receiving <- struct{}{}:
+		defer func() { <-g.receiving }()
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	n.mu.Lock()
+	n.endRunLocked(errIsolated) // what its clients hold may be of a past that is now lost
+	n.mu.Unlock()
 	return true, g.reopen(func() error {
 		if !o.Heir || !replica.Exists(g.options) {
 			if err := replica.Remove(g.options); err != nil || !o.Heir {

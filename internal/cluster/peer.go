@@ -37,10 +37,11 @@ type peer struct {
 // A report is what each node tells the others, five times a second and when it changes.
 type report struct {
 	Hears   []NodeID
-	Reach   int  // the nodes that are online to it
-	Alarm   bool // of its disk
-	Willing bool // to lead
-	Current bool // it has a lease
+	Reach   int   // the nodes that are online to it
+	Alarm   bool  // of its disk
+	Room    int64 // there
+	Willing bool  // to lead
+	Current bool  // it has a lease
 	Groups  []groupReport
 }
 
@@ -141,7 +142,8 @@ func (n *Node) judgeLocked(p *peer) {
 }
 
 func (n *Node) ownReportLocked() report {
-	r := report{Alarm: n.tenant.DiskAlarm(), Current: n.leasedLocked()}
+	r := report{Room: n.tenant.DiskRoom(), Current: n.leasedLocked()}
+	r.Alarm = r.Room < 0
 	me := n.catalog.Roster().Member(n.identity.ID)
 	r.Willing = !r.Alarm && !n.service.leaving && (me == nil || !me.Drained)
 	for _, p := range n.peers {

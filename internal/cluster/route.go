@@ -119,3 +119,10 @@ func (n *Node) Assigned(job string) bool {
 	}
 	return chosen == n.options.Name && n.Service() == nil
 }
+
+// Online reports whether a member is this node, or in touch with it.
+func (n *Node) Online(id NodeID) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return id == n.identity.ID || n.peers[id] != nil && n.peers[id].online
+}

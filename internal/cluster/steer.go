@@ -118,7 +118,7 @@ func (g *group) steer(r *replica.Replica, s replica.Status, v view) error {
 			g.options.Logger.Warn("a replica has lost its files, and is replaced", "node", nodeName(v.roster, nodeOf(m)))
 			r.Dismiss(m.ID)
 		case online && (m.NeedsCopy || absent && !m.Voter):
-			if time.Since(st.copiedAt[m.ID]) > silence && (!report.Alarm || g.index == catalogGroup) && len(g.node.copying) == 0 {
+			if time.Since(st.copiedAt[m.ID]) > silence && (report.Room > s.Bytes || g.index == catalogGroup) && len(g.node.copying) == 0 {
 				st.copiedAt[m.ID] = time.Now()
 				g.sendCopy(r, m.ID)
 			}

@@ -57,6 +57,7 @@ type Request struct {
 	pool     uint64
 	consumer uint64 // to pause or cancel
 	spare    bool
+	again    bool // the consumer has been attached before
 }
 
 // A Client is who a consumer is for.
@@ -95,8 +96,8 @@ func (r *Request) appendTo(b []byte) []byte {
 	return varint.AppendBytes(b, []byte(r.Arguments))
 }
 
-func (r *Request) flags() [8]*bool {
-	return [...]*bool{&r.IfUnused, &r.IfEmpty, &r.NoAck, &r.Exclusive, &r.Named, &r.Client.Owner, &r.Resumes, &r.spare}
+func (r *Request) flags() [9]*bool {
+	return [...]*bool{&r.IfUnused, &r.IfEmpty, &r.NoAck, &r.Exclusive, &r.Named, &r.Client.Owner, &r.Resumes, &r.spare, &r.again}
 }
 
 func (r *Request) texts() [4]*string {

@@ -96,13 +96,10 @@ func (h *holder) Settle(outcome shard.Outcome, messages store.Ranges, due *flush
 
 func (h *holder) settle(outcome shard.Outcome, messages store.Ranges, due *flush.List) {
 	for some := range slices.Chunk(messages, 8192) {
-		h.link.frame(frameSettle, 12*len(some), func(b []byte) []byte {
-			b = varint.Append(b, h.id, uint64(outcome))
-			for _, r := range some {
-				b = varint.Append(b, uint64(r.First), r.Count)
-			}
-			return b
-		})
+		h.link.frame(frameSettle, 12*len(some), func(b []byte) []byte { return appendRanges(varint.Append(b, h.id, uint64(outcome)), some) })
+		if outcome == shard.Accepted {
+			h.link.proxy.note(h.link, h.standIn.Queue(), some, due)
+		}
 	}
 	due.Add(h.link.output)
 }
@@ -122,7 +119,7 @@ func (p *Proxy) Consume(request Request, options shard.ConsumerOptions, autoDele
 	call := p.newCallLocked(request)
 	c.id, p.consumers[call.id] = call.id, c
 	if l := p.keepUpLocked(); l != nil {
-		c.attachLocked(l, due)
+		c.attachLocked(l, false, due)
 		due.Add(l.output)
 	}
 	p.mu.Unlock()
@@ -152,14 +149,14 @@ func (p *Proxy) forget(c *Consumer) {
 }
 
 // attachLocked has Proxy.mu.
-func (c *Consumer) attachLocked(l *link, due *flush.List) {
+func (c *Consumer) attachLocked(l *link, again bool, due *flush.List) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if l.shares[c.window] == nil {
 		l.shares[c.window] = &share{window: c.window}
 	}
 	c.link, c.share, c.pool = l, l.shares[c.window], l.poolLocked(c.request.Client.ID)
-	c.request.limit, c.request.pool = c.window.Limit(), c.pool.id
+	c.request.limit, c.request.pool, c.request.again = c.window.Limit(), c.pool.id, again
 	c.share.consumers++
 	if sendRequest(l, c.id, &c.request); c.started && !c.stopped {
 		c.wakeLocked(due)

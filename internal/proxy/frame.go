@@ -20,6 +20,8 @@ import (
 //	resume   consumer, the limit of its window, how much of that other links have used
 //	prefetch consumer, count
 //	settle   holder, outcome, then to the end: (first, count)
+//	ack      queue, and the rest likewise, for messages from an earlier link
+//	attached (nothing) follows the consumers from an earlier link
 //
 // From a host:
 //
@@ -43,6 +45,8 @@ const (
 	frameResume
 	framePrefetch
 	frameSettle
+	frameAck
+	frameAttached
 	frameAnswer
 	frameReply
 	frameDeliver

@@ -23,6 +23,8 @@ type oneQueue struct{ queue *shard.Queue }
 
 func (oneQueue) AwaitCatalog(context.Context, wal.Index) error { return nil }
 
+func (oneQueue) Online(uint64) bool { return false }
+
 func (e oneQueue) Queue(id shard.QueueID) *shard.Queue {
 	if id != 1 {
 		return nil
@@ -132,7 +134,7 @@ func FuzzHost(f *testing.F) {
 	f.Add(slices.Concat(frameOf(frameHello, nil, 1, 1, 1), frameOf(frameCatalog, nil, 5),
 		frameOf(framePublish, slices.Repeat(sampleMessage(), 3), 1, 0, 1, 1, 0), frameOf(frameCall, consume.appendTo(nil), 1),
 		frameOf(framePool, nil, 1, 1000), frameOf(frameResume, nil, 1, 0, 0), frameOf(frameSettle, nil, 1, 0, 0, 1),
-		frameOf(frameCall, (&Request{Op: OpGet}).appendTo(nil), 2), frameOf(framePrefetch, nil, 1, 2), frameOf(framePiece, []byte("large"))))
+		frameOf(frameCall, (&Request{Op: OpGet}).appendTo(nil), 2), frameOf(frameAck, nil, 1, 1, 1), frameOf(frameAttached, nil), frameOf(framePrefetch, nil, 1, 2), frameOf(framePiece, []byte("large"))))
 	f.Fuzz(func(t *testing.T, frames []byte) {
 		synctest.Test(t, func(t *testing.T) {
 			h, q := openHost(t)

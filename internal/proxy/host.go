@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/shard"
@@ -19,6 +20,8 @@ import (
 type Engine interface {
 	// AwaitCatalog waits until this node's definitions have reached an index.
 	AwaitCatalog(context.Context, wal.Index) error
+	// Online reports whether a node is up.
+	Online(node uint64) bool
 	// Queue returns nil for one that has gone.
 	Queue(shard.QueueID) *shard.Queue
 	// Do serves OpUse, OpPurge and OpDelete. Like the others it may wait. An error
@@ -40,19 +43,21 @@ type Attachment interface {
 
 // A Host serves the proxies of one home.
 type Host struct {
-	shard   *shard.Shard
-	engine  Engine
-	serving sync.WaitGroup
+	shard     *shard.Shard
+	engine    Engine
+	serving   sync.WaitGroup
+	expecting atomic.Bool // some node may be expected
 
-	mu     sync.Mutex
-	closed bool
-	all    map[*guest]struct{}
-	latest map[uint64]*guest // by node
+	mu       sync.Mutex
+	closed   bool
+	all      map[*guest]struct{}
+	latest   map[uint64]*guest    // by node
+	expected map[uint64]time.Time // since when each of those nodes has been missed
 }
 
 // NewHost returns a host with no links.
 func NewHost(s *shard.Shard, engine Engine) *Host {
-	return &Host{shard: s, engine: engine, all: map[*guest]struct{}{}, latest: map[uint64]*guest{}}
+	return &Host{shard: s, engine: engine, all: map[*guest]struct{}{}, latest: map[uint64]*guest{}, expected: map[uint64]time.Time{}}
 }
 
 // Close ends the links, and waits until their messages are back in their queues.
@@ -149,6 +154,16 @@ func (g *guest) handle(kind frameKind, d *varint.Decoder) {
 		}
 	case frameSettle:
 		g.settle(d)
+	case frameAck:
+		g.acknowledge(d)
+	case frameAttached:
+		if g.in.due.Run(); g.attached != nil {
+			select {
+			case <-g.attached:
+			case <-g.out.closed:
+			}
+		}
+		g.arrived(g.stamp.Node)
 	default:
 		d.Require(false)
 	}
@@ -206,7 +221,7 @@ func (g *guest) publish(d *varint.Decoder) {
 		a.replaces[Message{shard.QueueID(d.Number()), store.Seq(d.Number())}] = true
 	}
 	due := &g.in.due
-	if g.shard.Full() {
+	if g.awaitConsumers(graceForMessages, due); g.shard.Full() {
 		due.Run()
 		g.shard.Admit()
 	}
@@ -283,6 +298,9 @@ func (g *guest) call(id uint64, r *Request) {
 		g.spawn(func(due *flush.List) { g.get(id, r, due) })
 	default:
 		g.spawn(func(due *flush.List) {
+			if r.IfUnused && !g.sure(due) {
+				return
+			}
 			reply, err := g.engine.Do(r)
 			g.reply(id, r, reply, err, due)
 		})

@@ -91,6 +91,15 @@ func (o *output) frameLocked(kind frameKind, size int, fill func([]byte) []byte)
 	o.filling.Bytes = appendFrame(o.filling.Bytes, kind, fill)
 }
 
+// frames adds some that are whole.
+func (o *output) frames(b []byte) {
+	for len(b) > 0 {
+		kind, contents := frameKind(b[0]), b[frameHeader:][:binary.LittleEndian.Uint32(b[1:])]
+		o.frame(kind, len(contents), func(to []byte) []byte { return append(to, contents...) })
+		b = b[frameHeader+len(contents):]
+	}
+}
+
 func appendFrame(b []byte, kind frameKind, fill func([]byte) []byte) []byte {
 	start := len(b)
 	b = fill(append(b, byte(kind), 0, 0, 0, 0))

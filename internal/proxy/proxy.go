@@ -7,7 +7,7 @@
 //
 // Invariant: nothing leaves a host before what it rests on is committed. What a
 // link has delivered and not seen settled goes back to its queue when the link
-// ends, and later settlements of it are void.
+// ends. An ack may still remove it from there, and other settlements are void.
 //
 // Locks are taken in the order Proxy.mu, Consumer.mu, and then a sink's or an output's.
 package proxy
@@ -33,6 +33,8 @@ var ErrUnavailable = errors.New("no node runs the queue")
 // Options describe a proxy.
 type Options struct {
 	Node, Run uint64 // that the proxy is on
+	// First is where its numbering starts, above that of any earlier proxy of that run to the same host.
+	First uint64
 	// Dial waits until it has a connection to the home's host, or fails.
 	Dial func(context.Context) (Conn, error)
 	// Catalog returns how far this node's definitions are. A host must be as far.
@@ -60,6 +62,7 @@ type Proxy struct {
 	ctx     context.Context
 	end     context.CancelCauseFunc
 	stopped chan struct{}
+	acks    acks
 
 	mu           sync.Mutex // guards the rest
 	room         sync.Cond
@@ -75,6 +78,7 @@ type Proxy struct {
 
 // A link is a proxy's end of one connection.
 type link struct {
+	proxy *Proxy
 	*output
 	catalog       wal.Index                // as last sent; guarded by Proxy.mu
 	shares        map[*shard.Window]*share // likewise
@@ -85,7 +89,9 @@ type link struct {
 // New starts a proxy, which closes with the cause of the context's end.
 func New(ctx context.Context, options Options) *Proxy {
 	p := &Proxy{options: options, stopped: make(chan struct{}), calls: map[uint64]*call{}, consumers: map[uint64]*Consumer{}}
-	p.room.L = &p.mu
+	p.room.L, p.lastBatch = &p.mu, options.First
+	p.acks.timer = time.AfterFunc(time.Hour, p.forgetAcks)
+	p.acks.timer.Stop()
 	p.ctx, p.end = context.WithCancelCause(ctx)
 	go p.run()
 	return p
@@ -101,7 +107,7 @@ func (p *Proxy) Close(cause error) {
 func (p *Proxy) run() {
 	defer close(p.stopped)
 	defer p.finish()
-	for attempt := uint64(1); p.ctx.Err() == nil; attempt++ {
+	for attempt := p.options.First + 1; p.ctx.Err() == nil; attempt++ {
 		patience := time.AfterFunc(excuseAfter, p.excuse)
 		conn, err := p.options.Dial(p.ctx)
 		if patience.Stop(); err == nil {
@@ -118,21 +124,29 @@ func (p *Proxy) run() {
 }
 
 func (p *Proxy) serve(conn Conn, attempt uint64) {
-	l := &link{output: newOutput(conn), shares: map[*shard.Window]*share{}, pools: map[uint64]*pool{}, poolOf: map[uint64]*pool{}}
+	l := &link{proxy: p, output: newOutput(conn), shares: map[*shard.Window]*share{}, pools: map[uint64]*pool{}, poolOf: map[uint64]*pool{}}
 	in := input{conn: conn, newBody: p.options.NewBody, admit: p.options.Admit}
 	defer context.AfterFunc(p.ctx, l.close)()
 	l.frame(frameHello, 0, func(b []byte) []byte { return varint.Append(b, p.options.Node, p.options.Run, attempt) })
 	p.mu.Lock()
 	p.link, p.excused = l, false
 	p.keepUpLocked()
+	p.acks.sendOn(l)
+	attach := func(again bool) {
+		for _, id := range slices.Sorted(maps.Keys(p.consumers)) {
+			if (p.calls[id] == nil) == again {
+				p.consumers[id].attachLocked(l, again, &in.due)
+			}
+		}
+	}
+	attach(true)
+	l.frame(frameAttached, 0, func(b []byte) []byte { return b })
 	for _, b := range p.pending {
 		if !b.answered {
 			b.send(l)
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(p.consumers)) {
-		p.consumers[id].attachLocked(l, &in.due)
-	}
+	attach(false)
 	for _, id := range slices.Sorted(maps.Keys(p.calls)) {
 		if c := p.calls[id]; c.request.Op != OpConsume {
 			c.send(l)

@@ -49,7 +49,8 @@ type batch struct {
 	answered bool
 }
 
-// Publish sends a batch, which stays the caller's. It waits while too much is unanswered.
+// Publish sends a batch, which stays the caller's. It waits while too much is
+// unanswered or, for a fleeting home that is out of reach, fails.
 func (p *Proxy) Publish(messages *store.Batch, to Shipment, due *flush.List) {
 	b := &batch{receipt: to.Receipt}
 	b.head = varint.Append(make([]byte, 0, 16), uint64(to.Origin), uint64(len(to.Queues)))
@@ -66,7 +67,9 @@ func (p *Proxy) Publish(messages *store.Batch, to Shipment, due *flush.List) {
 	}
 
 	p.mu.Lock()
-	for p.pendingBytes > p.options.PendingBytes && p.ctx.Err() == nil {
+	// Letters have a bound of their own, and the answers to other batches may wait for them.
+	full := func() bool { return p.pendingBytes > p.options.PendingBytes && to.Origin != shard.FromOutbox }
+	for full() && !p.excused && p.ctx.Err() == nil {
 		if due.Empty() {
 			p.room.Wait()
 			continue
@@ -75,7 +78,11 @@ func (p *Proxy) Publish(messages *store.Batch, to Shipment, due *flush.List) {
 		due.Run()
 		p.mu.Lock()
 	}
-	if cause := context.Cause(p.ctx); cause != nil {
+	cause := context.Cause(p.ctx)
+	if cause == nil && p.excused && p.pendingBytes > p.options.PendingBytes {
+		cause = ErrUnavailable
+	}
+	if cause != nil {
 		p.mu.Unlock()
 		p.giveUp(b.receipt, cause, due)
 		return
@@ -133,6 +140,7 @@ func (p *Proxy) excuse() {
 	p.mu.Lock()
 	if p.options.Fleeting && p.link == nil && !p.excused {
 		p.excused = true
+		p.room.Broadcast()
 		for _, b := range p.pending {
 			if r := b.takeReceipt(); r != nil {
 				receipts = append(receipts, r)

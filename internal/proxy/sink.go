@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"math"
 	"math/bits"
 	"slices"
 
@@ -198,11 +197,16 @@ func (g *guest) consume(id uint64, r *Request) {
 	s.window.SetLimit(r.limit)
 	s.purse, g.sinks[id] = g.purseLocked(r.pool), s
 	g.out.mu.Unlock()
-	previous := g.attached
-	g.attached = s.ready
+	previous, done := g.attached, make(chan struct{})
+	g.attached = done
 	g.spawn(func(due *flush.List) {
+		defer close(done)
 		if previous != nil {
 			<-previous
+		}
+		if !r.again && !g.sure(due) {
+			close(s.ready)
+			return
 		}
 		options := shard.ConsumerOptions{Sink: s, NoAck: r.NoAck, Relayed: true, Exclusive: r.Exclusive, Prefetch: r.Prefetch, Window: &s.window.Window}
 		attached, reply, err := g.engine.Consume(r, g.stamp.Node, options)
@@ -272,7 +276,8 @@ func (g *guest) stop(id uint64, r *Request) {
 		case r.Op == opPause:
 			s.attached.Resume(due) // which waits for a round that is being dealt
 		default:
-			err = s.attached.Cancel(r.spare)
+			_, autoDeletes := s.attached.AutoDeletes()
+			err = s.attached.Cancel(r.spare || autoDeletes && !g.sure(due))
 			g.change(s.id, g.dropLocked)
 		}
 		g.reply(id, r, Reply{}, err, due)
@@ -284,7 +289,7 @@ func (g *guest) settle(d *varint.Decoder) {
 	g.out.mu.Lock()
 	if h := g.holdings[id]; h != nil {
 		for s.From = h.from; len(d.Rest) > 0; {
-			s.Messages = h.take(store.Range{First: store.Seq(d.UpTo(math.MaxInt64)), Count: uint64(d.Uint32())}, s.Messages)
+			s.Messages = h.take(decodeRange(d), s.Messages)
 		}
 		g.tidyLocked(h)
 	}
@@ -320,6 +325,9 @@ func (g *guest) leave() {
 		}
 	}
 	g.out.mu.Unlock()
+	if len(attached) > 0 {
+		g.Expect(g.stamp.Node)
+	}
 	due := &g.in.due
 	for _, a := range attached {
 		a.Resume(due) // which waits for a round that is being dealt

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"slices"
+
 	"github.com/kancilmq/kancil/internal/flush"
 	"github.com/kancilmq/kancil/internal/stats"
 	"github.com/kancilmq/kancil/internal/store"
@@ -96,3 +98,17 @@ func StandIn(queue QueueID, holder Holder) *Consumer { return &Consumer{far: &fa
 
 // Lost reports whether a failure in the cluster has made the consumer's settlements void.
 func (c *Consumer) Lost() bool { return c.far != nil && c.far.Lost() }
+
+// Acknowledge removes messages that were delivered before the queue's node or its
+// link to another changed, whoever holds them now. A group of a stream may have
+// been moved since, so there it does nothing.
+func (q *Queue) Acknowledge(messages store.Ranges, due *flush.List) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	messages = slices.DeleteFunc(messages, func(r store.Range) bool { return laneOf(r.First) >= laneOutbox })
+	if !q.deleted && q.cursorLocked() == nil && q.streamLocked() == nil {
+		q.eachLaneLocked(messages, (*store.Log).Remove)
+		q.options.Meter.Touch()
+		q.proceedLocked(due)
+	}
+}

@@ -79,14 +79,22 @@ func (t *transcript) String() string {
 	return t.text.String()
 }
 
+func emptyWorld(t *testing.T, seed uint64) *world {
+	return &world{t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), net: meshtest.New(seed), history: newHistory(), began: time.Now()}
+}
+
 func newWorld(t *testing.T, seed uint64, reckless bool) *world {
-	w := &world{t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), net: meshtest.New(seed), reckless: reckless, history: newHistory(), began: time.Now()}
-	w.shards = 1 + w.random.IntN(3)
-	for range []int{3, 3, 3, 5}[w.random.IntN(4)] {
+	w := emptyWorld(t, seed)
+	w.reckless, w.shards = reckless, 1+w.random.IntN(3)
+	w.addFounders([]int{3, 3, 3, 5}[w.random.IntN(4)])
+	return w
+}
+
+func (w *world) addFounders(count int) {
+	for range count {
 		m := w.addMachine()
 		w.peers = append(w.peers, cluster.Peer{Name: m.name, Addr: m.addr()})
 	}
-	return w
 }
 
 func (w *world) note(format string, args ...any) {
@@ -262,6 +270,10 @@ func (w *world) run(script func()) {
 		}
 		w.history.checkNothingLost()
 	}
+	w.end()
+}
+
+func (w *world) end() {
 	w.consuming.Store(false)
 	var stopping sync.WaitGroup
 	for _, m := range w.machines {
