@@ -75,7 +75,9 @@ func (c *call) listFindings() (l listing[finding, finding], err error) {
 	}
 	s := survey{node: c.options.Node, targets: map[*catalog.VHost]map[*catalog.Queue]bool{}}
 	if c.broker.Blocked() {
-		s.add("disk_alarm", critical, finding{Name: s.node})
+		if c.broker.DiskAlarm() { // or else it is another node's, which lists it
+			s.add("disk_alarm", critical, finding{Name: s.node})
+		}
 		for _, session := range keep(c.broker.Connections(), c.mayWatch) {
 			if info := session.Client().Describe(); info.Blocked {
 				s.add("blocked", critical, finding{VHost: session.VHost().Name(), Name: info.Name})

@@ -56,7 +56,7 @@ func (c *call) publish(p publication) (answer published, err error) {
 		return answer, err
 	}
 	err = c.inSession(func(s *broker.Session) (err error) {
-		answer.Routed, err = s.PublishNow(m)
+		answer.Routed, err = c.publishUnlessDown(s, m)
 		return asChannelError(err)
 	})
 	return answer, err

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"time"
 
@@ -148,8 +149,8 @@ func (s *Session) Take(name string, count int, outcome shard.Outcome, visit func
 var ErrBlocked = wire.Errorf(wire.ResourceError, "publishing is blocked: the broker is %s", BlockedReason)
 
 // PublishNow publishes one message, whose body may be of any size, and waits
-// until it is safe.
-func (s *Session) PublishNow(m Message) (routed bool, err error) {
+// until it is safe. If the context ends first, the message may still arrive.
+func (s *Session) PublishNow(ctx context.Context, m Message) (routed bool, err error) {
 	if s.broker.Blocked() {
 		return false, ErrBlocked
 	}
@@ -172,9 +173,10 @@ func (s *Session) PublishNow(m Message) (routed bool, err error) {
 	var outcome tally
 	p := s.NewPublisher(nil)
 	p.staging.confirms = outcome.confirms()
+	defer context.AfterFunc(ctx, outcome.abandon)()
 	routed, err = p.Publish(&m)
 	if p.Flush(); !outcome.await(&p.staging) {
-		return false, refuse("the message was nacked: a queue is full, or storage failed")
+		return false, cmp.Or(context.Cause(ctx), refuse("the message was nacked: a queue is full, or storage failed"))
 	}
 	return routed, err
 }

@@ -4,10 +4,13 @@ package management
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/kancilmq/kancil/test/internal/harness"
 )
 
 func (s site) comesToFail(check, reason string) {
@@ -30,8 +33,9 @@ func TestTheAPIOutlastsNodes(t *testing.T) {
 	frozen.broker.Freeze()
 	began := time.Now()
 	s.shows("/queues/$v", `[{"name":"q"}]`)
-	if took := time.Since(began); took > 10*time.Second { // it takes little over a second on an idle machine
-		t.Errorf("the list took %v", took)
+	took := time.Since(began)
+	if t.Logf("the list took %v", took); took > 10*time.Second { // with room for a crowded machine
+		t.Fail()
 	}
 	s.comesToShow("/queues/$v/q", `{"state":"running","messages":1}`)
 	equal(t, "the node", s.want(200, "GET /nodes/"+leader).body, `{"name":"`+leader+`","type":"disc","running":false}`)
@@ -48,6 +52,7 @@ func TestTheAPIOutlastsNodes(t *testing.T) {
 	s.comesToFail("metadata-store/initialized", "majority")
 	s.shows("/queues/$v/q", down)
 	s.want(503, "GET /queues/$v/q/messages")
+	s.want(503, "DELETE /queues/$v/q/contents").says("queue 'q' in vhost '$v' is down")
 	s.want(503, "PUT /vhosts/more").says("majority")
 	s.shows("/overview", `{"object_totals":{"queues":1}}`)
 
@@ -79,6 +84,30 @@ func TestADrainedNodeTakesNoClientsAndAnAlarmIsSeenByAll(t *testing.T) {
 	sites[0].comesToShow("/health/checks/alarms", `{"status":"failed","alarms":[{"node":"n3","resource":"disk"}]}`)
 	sites[0].want(200, "GET /health/checks/local-alarms")
 	full.want(503, "GET /health/checks/local-alarms")
+}
+
+// Only with five nodes can a shard lose its majority while the definitions keep theirs.
+func TestAQueueThatIsDownIsRefusedWhileTheClusterGoesOn(t *testing.T) {
+	t.Parallel()
+	nodes := harness.StartCluster(t, 5, "cluster.shards = 1").Nodes
+	s := siteOf(t, nodes[0])
+	s.want(201, "PUT /queues/$v/q", `{"durable":true}`)
+	const voter = `{"voter":true,"online":true}`
+	s.comesToShow("/cluster", `{"groups":[{"replicas":[`+strings.Repeat(voter+",", 4)+voter+`]},{"replicas":[`+strings.Repeat(voter+",", 2)+voter+`]}]}`)
+	lost := decode[struct{ Members []string }](s.want(200, "GET /queues/$v/q")).Members[:2]
+	for _, node := range nodes {
+		if slices.Contains(lost, node.Name) {
+			node.Kill()
+		} else {
+			s.broker = node
+		}
+	}
+	// This one sets out before the loss is known.
+	s.want(503, "POST /exchanges/$v/amq.default/publish", message("q", "m")).says("is down")
+	s.comesToShow("/queues/$v", `[{"name":"q","state":"down"}]`)
+	s.comesToShow("/health/checks/is-in-service", `{"status":"ok"}`)
+	s.want(503, "POST /queues/$v/q/get", take(1, "ack_requeue_false")).says("is down")
+	s.want(201, "PUT /exchanges/$v/x")
 }
 
 func TestASingleNodeIsNoCluster(t *testing.T) {

@@ -259,4 +259,12 @@ func findsLinks(_ *testing.T, sites []site) {
 		s.want(204, "DELETE /shovels/vhost/$v/move/restart")
 		s.want(404, "DELETE /shovels/vhost/$v/other/restart")
 	}
+	sites[0].want(201, "PUT /vhosts/$v-far")
+	sites[0].want(201, "PUT /parameters/federation-upstream/$v/far", `{"value":{"uri":"amqp:///$v-far"}}`)
+	sites[0].want(201, "PUT /policies/$v/p", `{"pattern":"^amq.topic$","apply-to":"exchanges","definition":{"federation-upstream":"far"}}`)
+	for _, s := range sites {
+		s.comesToShow("/federation-links/$v", `[{"exchange":"amq.topic","status":"running"}]`)
+		link := decode[[]struct{ ID, Node string }](s.want(200, "GET /federation-links/$v"))[0]
+		s.want(204, "DELETE /federation-links/vhost/$v/"+link.ID+"/"+link.Node+"/restart")
+	}
 }
