@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/kancilmq/kancil/internal/cluster"
 	"github.com/kancilmq/kancil/internal/config"
@@ -97,7 +98,19 @@ func setDrained(drained bool) func(*call) error {
 }
 
 func (c *call) forgetNode() error {
-	return c.operate(func() error { return c.node.Forget(c.request.Context(), c.path["node"]) })
+	err := c.operate(func() error { return c.node.Forget(c.request.Context(), c.path["node"]) })
+	if err == nil {
+		c.awaitForgotten(c.path["node"])
+	}
+	return err
+}
+
+// awaitForgotten keeps the client's next request from finding nodes that have been
+// removed, since the status follows the definitions by a moment.
+func (c *call) awaitForgotten(names ...string) {
+	_, _ = c.persist(func() (bool, error) { // they are removed either way
+		return !slices.ContainsFunc(c.node.Status().Nodes, func(n cluster.NodeStatus) bool { return slices.Contains(names, n.Name) }), nil
+	})
 }
 
 type joinRequest struct {
@@ -134,5 +147,8 @@ func (c *call) recoverCluster(r recoveryRequest) (answer recovery, err error) {
 		answer = recovery{append([]string{}, done.Restarted...), append([]string{}, done.Emptied...)}
 		return err
 	})
+	if err == nil {
+		c.awaitForgotten(r.Lost...)
+	}
 	return answer, err
 }
