@@ -43,7 +43,9 @@ type site struct {
 // start makes the test parallel, and gives it a vhost in which guest may do everything.
 func start(t *testing.T) site {
 	t.Helper()
-	t.Parallel()
+	if !harness.Clustered() { // where all would queue for one node's checks of passwords
+		t.Parallel()
+	}
 	return siteOf(t, harness.Start(t))
 }
 
