@@ -25,7 +25,9 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 const (
 	testPassword = "test-password"
-	everything   = `{"configure":".*","write":".*","read":".*"}`
+	// testHash is its salted SHA-256. Many tests making bcrypt hashes at once would be turned away.
+	testHash   = "c2FsdC1FgLC9r3LELrUSoKW8QwPdlYNJJhDAn0drcwxUTv9h"
+	everything = `{"configure":".*","write":".*","read":".*"}`
 )
 
 // A site is the API as one user sees it. In its requests, bodies and expected
@@ -94,7 +96,7 @@ func (s site) withHeader(name, value string) site {
 // addUser makes the user $u, with some tags and every permission in $v.
 func (s site) addUser(tags string) site {
 	s.t.Helper()
-	s.want(201, "PUT /users/$u", `{"password":"`+testPassword+`","tags":"`+tags+`"}`)
+	s.want(201, "PUT /users/$u", `{"password_hash":"`+testHash+`","tags":"`+tags+`"}`)
 	s.want(201, "PUT /permissions/$v/$u", everything)
 	return s.as(s.ownUser, testPassword)
 }

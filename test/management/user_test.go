@@ -31,7 +31,7 @@ func TestUsersAreMadeChangedAndDeleted(t *testing.T) {
 
 func TestAPasswordHashCanBeCopiedToAnotherUser(t *testing.T) {
 	s := start(t)
-	s.addUser("management")
+	s.want(201, "PUT /users/$u", `{"password":"`+testPassword+`","tags":"management"}`)
 	s.want(201, "PUT /users/$u-copy", s.want(200, "GET /users/$u?columns=password_hash,hashing_algorithm,tags").body)
 	s.as(s.ownUser+"-copy", testPassword).want(200, "GET /whoami")
 
