@@ -107,7 +107,7 @@ func serve(ts *testscript.TestScript, _ bool, _ []string) {
 // addresses keeps below the ports that the system gives out.
 func addresses(ts *testscript.TestScript, _ bool, _ []string) {
 	const peerOffset = 20_000
-	host, port := harness.OwnLoopback(), 7000+10*rand.IntN(500)
+	host, port := harness.Loopback(), 7000+10*rand.IntN(500)
 	ts.Setenv("HOST", host)
 	ts.Setenv("PORT", strconv.Itoa(port))
 	ts.Setenv("PEER", host+":"+strconv.Itoa(port+peerOffset))

@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,18 +56,10 @@ func (c *Cluster) Start() {
 	}
 }
 
-// OwnLoopback returns an address that keeps other tests from its ports, where there are more than one.
-func OwnLoopback() string {
-	if runtime.GOOS != "linux" {
-		return "127.0.0.1"
-	}
-	return fmt.Sprintf("127.%d.%d.%d", 1+rand.IntN(254), rand.IntN(256), 1+rand.IntN(254))
-}
-
 // PrepareCluster is StartCluster without the start.
 func PrepareCluster(t testing.TB, size int, config ...string) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, config: config, host: OwnLoopback(), Secret: filepath.Join(t.TempDir(), "secret")}
+	c := &Cluster{t: t, config: config, host: Loopback(), Secret: filepath.Join(t.TempDir(), "secret")}
 	if err := os.WriteFile(c.Secret, []byte(Name("a secret for a test")), 0o600); err != nil {
 		t.Fatal(err)
 	}
