@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kancilmq/kancil/internal/replica"
+	"github.com/kancilmq/kancil/internal/wal"
 )
 
 // Status is the cluster as one node sees it. It costs no request to another.
@@ -62,7 +63,7 @@ func (n *Node) Status() (s Status) {
 		for _, m := range r.Members {
 			status := ReplicaStatus{Node: nodeName(roster, nodeOf(m)), Voter: m.Voter, CatchingUp: m.Copying || m.NeedsCopy || !m.Voter}
 			if _, status.Online = reports[nodeOf(m)]; leader != 0 {
-				status.Online, status.Lag = m.Online || m.Copying, uint64(r.Commit-min(m.Match, r.Commit))
+				status.Online, status.Lag = m.Online || m.Copying, uint64(r.Commit-min(n.heldLocked(index, m), r.Commit))
 				v := view{reports: reports, group: index}
 				status.CatchingUp = status.CatchingUp || m.Online && !v.knows(nodeOf(m), r.Members)
 			}
@@ -71,6 +72,15 @@ func (n *Node) Status() (s Status) {
 		s.Groups = append(s.Groups, g)
 	}
 	return s
+}
+
+// heldLocked returns how much of the log a replica has. A new leader knows nothing
+// of one that has been down since its election, so that one's last report counts.
+func (n *Node) heldLocked(group int, m replica.Member) wal.Index {
+	if p := n.peers[nodeOf(m)]; m.Match == 0 && p != nil && p.report.group(group).ID == m.ID {
+		return p.report.group(group).Commit
+	}
+	return m.Match
 }
 
 // bestReportLocked returns a group's leader and its report, or else 0 and the report

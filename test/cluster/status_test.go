@@ -28,6 +28,7 @@ type replicaStatus struct {
 	Node          string
 	Voter, Online bool
 	CatchingUp    bool `json:"catching_up"`
+	Lag           int
 }
 
 func awaitStatus(t testing.TB, node *harness.Broker, check func(status) error) (s status) {
@@ -109,4 +110,25 @@ const (
 func leaderOf(t testing.TB, c *harness.Cluster, group int) *harness.Broker {
 	t.Helper()
 	return named(t, c, awaitWhole(t, c.Nodes[0], len(c.Nodes)).Groups[group].Leader)
+}
+
+func TestANewLeaderKnowsTheLagOfAStoppedReplica(t *testing.T) {
+	t.Parallel()
+	c := start(t, twoShards)
+	ch := channel(t, c.Nodes[0])
+	declare(t, ch, "a", "b")
+	const records = 100
+	publish(t, ch, "a", numbers(records)...)
+	publish(t, ch, "b", numbers(records)...)
+	stopped := leaderOf(t, c, firstShard)
+	stopped.Terminate()
+	witness := c.Except(stopped)[0]
+	awaitDown(t, witness, stopped)
+	awaitStatus(t, witness, func(s status) error {
+		g := s.Groups[firstShard]
+		if g.Leader == "" || slices.ContainsFunc(g.Replicas, func(r replicaStatus) bool { return r.Lag >= records }) {
+			return fmt.Errorf("want a leader, and a lag of less than %d", records)
+		}
+		return nil
+	})
 }
