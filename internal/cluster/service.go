@@ -70,6 +70,8 @@ func (n *Node) refusalLocked() *wire.Error {
 		return errIsolated
 	case s.run == 0:
 		return errStarting
+	case forgotten(roster, n.identity.ID): // it is about to stop, and must not pass for revived
+		return errStopping
 	case !roster.Formed || !s.provisioned:
 		return errForming
 	case me != nil && me.Drained:
