@@ -117,6 +117,10 @@ var (
 
 // checkLogin logs why a login is refused, and tells the client less.
 func (c *call) checkLogin(name string, secret []byte, local bool) (broker.User, error) {
+	if c.node != nil && !c.node.Joined() {
+		return broker.User{}, unavailable("this node has no users until it has joined its cluster; " +
+			"/api/health/checks/ready-to-serve-clients says what it is waiting for")
+	}
 	user, err := c.broker.Login(c.request.Context(), name, secret, local)
 	refusal := errLoginFailed
 	if errors.Is(err, broker.ErrNotLoopback) {

@@ -14,21 +14,42 @@ import (
 // A cluster is founded by one node, as the only voter of every group. All others
 // join it, whether at the start or years later, and are sent copies.
 
-const seekPause = 100 * time.Millisecond
+const (
+	seekPause = 100 * time.Millisecond
+	// seekGrace is how long nodes that were started together may take to find each other, unlogged.
+	seekGrace = time.Second
+
+	awaitingJoin = "waiting for `kancil ctl join_cluster`, since no peers are listed"
+	notAMember   = "this node is not yet a member of a cluster"
+)
 
 // seek makes a node that is not yet a member into one.
 func (n *Node) seek() {
 	if len(n.options.Peers) == 0 && !n.hasData() {
-		n.options.Logger.Info("waiting for `kancil ctl join_cluster`, since no peers are listed")
+		n.options.Logger.Info(awaitingJoin)
+		n.setTrouble(awaitingJoin)
 		return
 	}
 	for pause := seekPause; n.ctx.Err() == nil && !n.isMember(); pause = min(pause+seekPause/4, 10*seekPause) {
 		if err := n.settle(n.considerPeers); err != nil {
-			n.warn("this node is not yet a member of a cluster", err)
+			if time.Since(n.began) < seekGrace {
+				n.setTrouble(notAMember + ": " + err.Error())
+			} else {
+				n.warn(notAMember, err)
+			}
 			sleep(n.ctx, pause)
 		}
 	}
 }
+
+func (n *Node) setTrouble(trouble string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.trouble = trouble
+}
+
+// Joined reports whether the node is a member and has the cluster's definitions.
+func (n *Node) Joined() bool { return len(n.catalog.Roster().Members) > 0 }
 
 func (n *Node) isMember() bool {
 	n.mu.Lock()
@@ -51,6 +72,7 @@ func (n *Node) settle(decide func(identity) (identity, error)) error {
 		return err
 	}
 	if err = n.saveIdentity(id); err == nil {
+		n.setTrouble("")
 		n.options.Logger.Info("this node is now a member of a cluster", "cluster", id.Cluster, "founder", id.Founders > 0)
 		err = n.enter(id)
 	}

@@ -243,7 +243,7 @@ func (c officeCall[T]) register(n *Node) {
 	handle(n, c.path, func(ctx context.Context, request T) (catalog.Answer, error) { return c.answer(ctx, n, request) })
 }
 
-var errNoMajority = errors.New("the cluster has no majority")
+var errNoMajority = errors.New("the cluster has no majority; bring back the nodes that cluster_status shows as down")
 
 // askOffice tries until it has an answer, from whichever node leads by then.
 func askOffice[T any](ctx context.Context, n *Node, call officeCall[T], request T) (answer catalog.Answer, err error) {

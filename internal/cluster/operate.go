@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kancilmq/kancil/internal/catalog"
 	"github.com/kancilmq/kancil/internal/replica"
 	"github.com/kancilmq/kancil/internal/wal"
 )
@@ -20,15 +19,28 @@ var ErrNoSuchNode = errors.New("there is no such node in the cluster")
 // operateTimeout is how long an operator's request waits for a majority.
 const operateTimeout = 10 * time.Second
 
+// noSuchNode explains why none of the members has a name.
+func (n *Node) noSuchNode(name string) error {
+	if !n.Joined() {
+		return errors.New("this node has not joined a cluster yet, and cluster_status says why; run this on a member")
+	}
+	var names []string
+	for _, m := range n.Status().Nodes {
+		names = append(names, m.Name)
+	}
+	return fmt.Errorf("%w: %q is not one of %s", ErrNoSuchNode, name, strings.Join(names, ", "))
+}
+
 // SetDrained has a node close its clients, take no more and hand over all that it
 // leads, or undoes that. Its replicas go on. Draining returns once that is done.
 func (n *Node) SetDrained(ctx context.Context, name string, drained bool) error {
 	m := n.catalog.Roster().Named(name)
 	if m == nil {
-		return ErrNoSuchNode
+		return n.noSuchNode(name)
 	}
-	if drained && n.catalog.Roster().Find(func(other catalog.Member) bool { return other.ID != m.ID && !other.Drained }) == nil {
-		return errors.New("it is the last node that serves clients; revive another first")
+	standsIn := func(other NodeStatus) bool { return other.Name != name && other.Online && !other.Drained }
+	if drained && !slices.ContainsFunc(n.Status().Nodes, standsIn) {
+		return errors.New("every other node is down or drained, so none would serve clients; start or revive another first")
 	}
 	ctx, cancel := context.WithTimeout(ctx, operateTimeout)
 	defer cancel()
@@ -53,7 +65,7 @@ func (n *Node) SetDrained(ctx context.Context, name string, drained bool) error 
 func (n *Node) Forget(ctx context.Context, name string) error {
 	m := n.catalog.Roster().Named(name)
 	if m == nil {
-		return ErrNoSuchNode
+		return n.noSuchNode(name)
 	}
 	n.mu.Lock()
 	_, online := n.reportsLocked()[m.ID]
@@ -91,6 +103,11 @@ func (n *Node) Recover(ctx context.Context, lost []string) (done Recovery, err e
 	n.mu.Lock()
 	v, members, groups := view{reports: n.reportsLocked()}, n.identity.Members, len(n.groups)
 	n.mu.Unlock()
+	for _, name := range lost {
+		if !slices.ContainsFunc(members, func(m contact) bool { return m.Name == name }) {
+			return done, n.noSuchNode(name)
+		}
+	}
 	var gone []NodeID
 	for _, m := range members {
 		switch _, online := v.reports[m.ID]; {
@@ -102,7 +119,7 @@ func (n *Node) Recover(ctx context.Context, lost []string) (done Recovery, err e
 			gone = append(gone, m.ID)
 		}
 	}
-	if len(gone) == 0 || len(gone) != len(slices.Compact(slices.Sorted(slices.Values(lost)))) {
+	if len(gone) == 0 {
 		return done, ErrNoSuchNode
 	}
 	ctx, cancel := context.WithTimeout(ctx, 6*operateTimeout)

@@ -23,6 +23,8 @@ func TestNodesFormAClusterInAnyOrder(t *testing.T) {
 			for _, i := range order[:2] {
 				c.Nodes[i].Restart()
 				awaitUnready(t, c.Nodes[i], "a new cluster needs all its nodes")
+				_, err := c.Nodes[i].Request("GET", "/overview", "")
+				must(t, mentions(err, "no users until it has joined"))
 			}
 			c.Start()
 			stock(t, c.Nodes[order[0]])
