@@ -20,6 +20,7 @@ type vhost struct {
 	Name string `json:"name"`
 	vhostMetadata
 	Metadata     vhostMetadata     `json:"metadata"`
+	InheritsType bool              `json:"inherits_queue_type" doc:"default_queue_type is the broker's, since the vhost states none."`
 	Protected    bool              `json:"protected_from_deletion"`
 	Tracing      bool              `json:"tracing" doc:"Always false."`
 	ClusterState map[string]string `json:"cluster_state" doc:"The state on each node."`
@@ -56,7 +57,8 @@ func (c *call) vhostItems(vhosts ...*catalog.VHost) func(*catalog.VHost) vhost {
 		metadata := vhostMetadata{spec.Description, spec.Tags, v.DefaultQueueType()}
 		return vhost{
 			Name: v.Name(), vhostMetadata: metadata, Metadata: metadata, Protected: spec.Protected, ClusterState: states,
-			lengths: meter.lengths(c.history), traffic: meter.traffic(c.history), Stats: meter.messageStats(c.history),
+			InheritsType: spec.DefaultQueueType == "",
+			lengths:      meter.lengths(c.history), traffic: meter.traffic(c.history), Stats: meter.messageStats(c.history),
 		}
 	}
 }

@@ -95,6 +95,7 @@ export function decode<T>(text: string, exact = false): T {
   return (exact ? parseExact(text) : JSON.parse(text)) as T;
 }
 
+export const get = async <T>(path: string) => decode<T>(await request("GET", path));
 export const put = (path: string, body?: object) => request("PUT", path, { body });
 export const remove = (path: string) => request("DELETE", path);
 export const post = async <T>(path: string, body: object) => decode<T>((await request("POST", path, { body })) || "null");

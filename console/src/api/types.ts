@@ -301,6 +301,7 @@ export interface VHost extends Lengths, Traffic {
   description: string;
   tags: string[] | null;
   default_queue_type: string;
+  inherits_queue_type: boolean;
   protected_from_deletion: boolean;
   message_stats?: MessageStats;
 }

@@ -34,9 +34,12 @@ export function parseTyped(text: string): Value {
   }
 }
 
-/** Undoes parseTyped. */
+/** A field of one line drops the line breaks of other text. */
+export const isLine = (value: Value | undefined): value is string => typeof value === "string" && !/[\r\n]/.test(value);
+
+/** Undoes parseTyped, in a way that parseLines keeps. */
 export const typedText = (value: Value) =>
-  typeof value === "string" && parseTyped(value) === value ? value : JSON.stringify(value);
+  isLine(value) && value.trim() === value && parseTyped(value) === value ? value : JSON.stringify(value);
 
 /** Reads lines of "name = value". */
 export function parseLines(text: string, what: string): Table {

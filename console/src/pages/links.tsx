@@ -5,7 +5,7 @@ import { usePoll } from "../api/poll";
 import { isMonitor, isPolicymaker } from "../api/rights";
 import type { FederationLink, Parameter, Shovel } from "../api/types";
 import { count } from "../lib/format";
-import { isTable, type Table } from "../lib/json";
+import { isLine, isTable, parseExact, type Table, type Value } from "../lib/json";
 import { Action, QuickAction } from "../ui/action";
 import { Pairs } from "../ui/facts";
 import { type Entries, Row, TableField, TextField } from "../ui/fields";
@@ -52,17 +52,15 @@ const upstreams: Kind = {
 
 const tableOf = (p?: Parameter) => (isTable(p?.value) ? p.value : {});
 
-const withoutPasswords = (table: Table): Table =>
-  JSON.parse(
-    JSON.stringify(table)
-      .replace(/(:\/\/[^:/@"]*:)[^"]*@/g, "$1…@")
-      .replace(/([?&]password=)[^&"]*/g, "$1…"),
-  );
+const masked = (_key: string, value: Value) =>
+  typeof value === "string" ? value.replace(/(:\/\/[^:/@]*:).*@/s, "$1…@").replace(/([?&]password=)[^&]*/g, "$1…") : value;
+
+const withoutPasswords = (table: Table) => parseExact(JSON.stringify(table, masked)) as Table;
 
 /** Without a parameter, it makes one. */
 function EditLink({ kind: { component, noun, fields }, old }: { kind: Kind; old?: Parameter }) {
   const value = tableOf(old);
-  const textAt = (key: string) => (typeof value[key] === "string" && value[key]) || undefined;
+  const textAt = (key: string) => (isLine(value[key]) && value[key]) || undefined;
   const others = Object.entries(value).filter(([key]) => !fields.some((field) => field.key === key && textAt(key)));
   const save = async (entries: Entries) => {
     const { vhost, name } = old ?? { vhost: entries.text("vhost"), name: entries.text("name") };
@@ -92,8 +90,8 @@ function EditLink({ kind: { component, noun, fields }, old }: { kind: Kind; old?
   );
 }
 
-function Loading<T>({ path, ...table }: TableProps<T> & { path: string[] }) {
-  return <Await loaded={usePoll<T[]>(api(path))}>{(items) => <DataTable {...table} items={items} />}</Await>;
+function Loading<T>({ path, exact, ...table }: TableProps<T> & { path: string[]; exact?: boolean }) {
+  return <Await loaded={usePoll<T[]>(api(path), { exact })}>{(items) => <DataTable {...table} items={items} />}</Await>;
 }
 
 function Defined({ kind, children }: { kind: Kind; children?: ComponentChildren }) {
@@ -118,6 +116,7 @@ function Defined({ kind, children }: { kind: Kind; children?: ComponentChildren 
       <Loading<Parameter>
         what={`${kind.noun}s`}
         path={within(["parameters", kind.component], vhost)}
+        exact
         identify={byName}
         columns={[
           { label: "Name", cell: (p) => <Name>{p.name}</Name> },

@@ -1,5 +1,5 @@
 // Permissions and limits, as a user's page and a vhost's both show them.
-import { api, put, remove } from "../api/client";
+import { api, get, put, remove } from "../api/client";
 import { usePoll } from "../api/poll";
 import type { Permission } from "../api/types";
 import { count } from "../lib/format";
@@ -30,6 +30,8 @@ interface Props {
 const capitalised = (word: string) => word.charAt(0).toUpperCase() + word.slice(1);
 const otherOf = ({ kind }: Owner) => (kind === "user" ? "vhost" : "user");
 
+const listPath = ({ owner, route }: Props) => api([`${owner.kind}s`, owner.name, route]);
+
 const NameField = ({ kind }: { kind: Owner["kind"] }) => (
   <SelectField label={capitalised(kind)} name={kind} required choices={useNames(`${kind}s`) ?? []} />
 );
@@ -39,7 +41,12 @@ function EditPermission({ owner, route, old }: Props & { old?: Permission }) {
   const save = async (entries: Entries) => {
     const { vhost, user } = old ?? { vhost: entries.text("vhost"), user: entries.text("user"), [owner.kind]: owner.name };
     const patterns = Object.fromEntries(rights.map((right) => [right, entries.text(right)]));
-    await put(api([route, vhost, user]), { ...patterns, exchange: old?.exchange ?? entries.text("exchange") });
+    const exchange = old?.exchange ?? entries.text("exchange");
+    const isSame = (p: Permission) => p.vhost === vhost && p.user === user && (p.exchange ?? "") === exchange;
+    if (!old && (await get<Permission[]>(listPath({ owner, route }))).some(isSame)) {
+      throw new Error(`${user} already has this ${noun} in the vhost ${vhost}. Edit that one.`);
+    }
+    await put(api([route, vhost, user]), { ...patterns, exchange });
     return `Saved the ${noun}.`;
   };
   return (
@@ -98,7 +105,7 @@ function PermissionTable(props: Props) {
   ];
   return (
     <Section title={title} actions={<EditPermission {...props} />}>
-      <Await loaded={usePoll<Permission[]>(api([`${owner.kind}s`, owner.name, route]))}>
+      <Await loaded={usePoll<Permission[]>(listPath(props))}>
         {(items) => <DataTable what={`${noun}s`} items={items} identify={(p) => [p[other], p.exchange]} columns={columns} />}
       </Await>
     </Section>

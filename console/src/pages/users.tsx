@@ -1,4 +1,4 @@
-import { api, create, identity, put, remove } from "../api/client";
+import { api, create, get, identity, put, remove } from "../api/client";
 import { usePoll } from "../api/poll";
 import type { User } from "../api/types";
 import { yesNo } from "../lib/format";
@@ -26,7 +26,9 @@ function EditUser({ user }: { user?: User }) {
   const save = async (entries: Entries) => {
     const [name, password] = [user?.name ?? entries.text("name"), entries.text("password")];
     if (password !== entries.text("repeated")) throw new Error("The two passwords differ.");
-    const secret = password ? { password } : { password_hash: user?.password_hash, hashing_algorithm: user?.hashing_algorithm };
+    // The hash on the page may be old, and would bring back a password that has been replaced.
+    const kept = user && !password ? await get<User>(api(["users", name])) : undefined;
+    const secret = password ? { password } : { password_hash: kept?.password_hash, hashing_algorithm: kept?.hashing_algorithm };
     await (user ? put : create)(api(["users", name]), { ...secret, tags: entries.all("tags") });
     go(href(["users", name]));
     return `Saved the user ${name}.`;

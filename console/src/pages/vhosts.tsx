@@ -42,7 +42,7 @@ function EditVHost({ vhost }: { vhost?: VHost }) {
         label="Default queue type"
         name="type"
         choices={[["", "The broker's"], "classic", "quorum", "stream"]}
-        initial={vhost?.default_queue_type}
+        initial={vhost?.inherits_queue_type ? "" : vhost?.default_queue_type}
       />
     </Action>
   );

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { exchangeSegment } from "../api/client";
 import { timeUnits } from "../lib/format";
-import type { Table, Value } from "../lib/json";
+import { isLine, type Table, type Value } from "../lib/json";
 import { Entries, Field, Options, Row, SelectField, TableField, TextField } from "../ui/fields";
 import { applies, groups, retryGroup, type Spec, specs, type Target } from "./catalog";
 import { RetrySchedule } from "./retry";
@@ -20,8 +20,8 @@ const isNumeric = ({ kind }: Spec) => kind === "duration" || kind === "bytes" ||
 /** Reports whether a named field can hold a value without changing it. */
 function fits(spec: Spec, value: Value | undefined): boolean {
   if (Array.isArray(spec.kind)) return spec.kind.some((choice) => choice === value);
-  if (spec.kind === "exchange") return typeof value === "string" && value !== "amq.default";
-  return isNumeric(spec) ? typeof value === "number" : typeof value === "string" && value !== "";
+  if (spec.kind === "exchange") return isLine(value) && value !== "amq.default";
+  return isNumeric(spec) ? typeof value === "number" : isLine(value) && value !== "";
 }
 
 function QuantityField({ spec, initial }: { spec: Spec; initial?: number }) {
