@@ -146,3 +146,38 @@ func TestATracedRouteLightsUp(t *testing.T) {
 		s.has("queues/%2F/emails", `"messages":0`)
 	})
 }
+
+func TestRemovingSaysWhichMessagesGoAndWhere(t *testing.T) {
+	t.Parallel()
+	s := startNode(t)
+	s.openShop()
+	b := s.console()
+	b.visit("queues/%2F/orders?tab=messages")
+	b.press("Remove from the head")
+	b.sees("has no dead-letter exchange, so they are lost for good", "passes over the 1 unacknowledged message")
+	b.submit("Remove")
+	b.lists(".preview", `{"order":0}`, `{"order":2}`)
+
+	b.press("Pause")
+	b.lists(".title .badge", "paused")
+	b.press("Remove from the head")
+	b.press("Remove")
+	b.sees("Nothing was removed: the queue is paused.")
+	b.submit("Cancel")
+
+	b.visit("queues/%2F/payments?tab=messages")
+	b.press("Remove from the head")
+	b.sees("go to the dead-letter exchange (default)")
+}
+
+func TestUnbindingWarnsOfAnAutoDeleteExchange(t *testing.T) {
+	t.Parallel()
+	s := startNode(t)
+	s.declareQueues(0, 1)
+	s.do("PUT exchanges/%2F/brief", `{"type":"direct","auto_delete":true}`)
+	s.do("POST bindings/%2F/e/brief/q/q.0", `{"routing_key":"k"}`)
+	b := s.console()
+	b.visit("queues/%2F/q.0?tab=bindings")
+	b.press("Unbind")
+	b.sees("if this is its last binding, it is deleted too")
+}

@@ -1,5 +1,6 @@
 import { api, exchangeSegment, post, remove } from "../api/client";
-import type { Binding, Vertex } from "../api/types";
+import { once, usePoll } from "../api/poll";
+import type { Binding, Exchange, Vertex } from "../api/types";
 import { Action } from "../ui/action";
 import { Pairs } from "../ui/facts";
 import { type Entries, Row, SelectField, TableField, TextField } from "../ui/fields";
@@ -47,6 +48,12 @@ function Bind({ vhost, from, to }: { vhost: string; from?: string; to?: Vertex }
   );
 }
 
+function AutoDeletion({ binding: { vhost, source } }: { binding: Binding }) {
+  return usePoll<Exchange>(api(["exchanges", vhost, source]), once).data?.auto_delete ? (
+    <p class="notice warning">The exchange is auto-delete: if this is its last binding, it is deleted too.</p>
+  ) : null;
+}
+
 function Unbind({ binding: b }: { binding: Binding }) {
   const path = api([...pathOf(b.vhost, b.source, destinationOf(b)), b.properties_key]);
   return (
@@ -55,6 +62,7 @@ function Unbind({ binding: b }: { binding: Binding }) {
         What matches <code>{b.routing_key || '""'}</code> on <Name>{b.source}</Name> will no longer reach{" "}
         <Name>{b.destination}</Name>. A message that matches no other binding is dropped, or returned if it is mandatory.
       </p>
+      <AutoDeletion binding={b} />
     </Action>
   );
 }

@@ -1,11 +1,14 @@
 import { api, post, put, queuePath, remove } from "../api/client";
-import type { Named, Queue } from "../api/types";
+import { once, usePoll } from "../api/poll";
+import type { Queue, Setting } from "../api/types";
 import { plural } from "../lib/format";
+import { textOf } from "../lib/json";
 import { go, href } from "../lib/location";
 import { Publish } from "../pages/publish";
 import { Action, QuickAction } from "../ui/action";
 import { type Entries, NumberField, Row, SelectField } from "../ui/fields";
-import { Name } from "../ui/links";
+import { exchangeName, Name } from "../ui/links";
+import { Await } from "../ui/page";
 import { StartRedrive } from "./redrive";
 
 /** The figures of a queue that is down are unknown, which is not the same as none. */
@@ -56,10 +59,30 @@ function Delete({ queue: q }: { queue: Queue }) {
   );
 }
 
-export function RemoveMessages({ queue }: { queue: Named }) {
+function FateOfRemoved({ queue }: { queue: Queue }) {
+  const describe = (settings: Setting[]) => {
+    const exchange = settings.find((s) => s.name === "x-dead-letter-exchange")?.value ?? null;
+    return exchange === null ? (
+      <p>
+        The queue has no dead-letter exchange, so they are <strong>lost for good</strong> either way.
+      </p>
+    ) : (
+      <p>
+        Rejected ones go to the dead-letter exchange <Name>{exchangeName(textOf(exchange))}</Name>. Acknowledged ones are{" "}
+        <strong>lost for good</strong>.
+      </p>
+    );
+  };
+  return <Await loaded={usePoll<Setting[]>(queuePath(queue, "settings"), once)}>{describe}</Await>;
+}
+
+export function RemoveMessages({ queue }: { queue: Queue }) {
   const run = async (entries: Entries) => {
     const asked = { count: entries.number("count"), ackmode: entries.text("mode"), encoding: "base64", truncate: 0 };
-    return `Removed ${plural((await post<unknown[]>(queuePath(queue, "get"), asked)).length, "message")}.`;
+    const { length } = await post<unknown[]>(queuePath(queue, "get"), asked);
+    if (length === 0)
+      throw new Error(`Nothing was removed: ${queue.state === "paused" ? "the queue is paused" : "no message is ready"}.`);
+    return `Removed ${plural(length, "message")}.`;
   };
   return (
     <Action label="Remove from the head" verb="Remove" tone="danger" title="Remove the first messages?" run={run}>
@@ -74,10 +97,14 @@ export function RemoveMessages({ queue }: { queue: Named }) {
           ]}
         />
       </Row>
-      <p>
-        This takes the ready messages that are first when you confirm. Rejected ones go to the queue's dead-letter exchange;
-        without one they are lost, as acknowledged ones are.
-      </p>
+      <p>This takes the ready messages that are first when you confirm.</p>
+      <FateOfRemoved queue={queue} />
+      {!!queue.messages_unacknowledged && (
+        <p class="notice warning">
+          This passes over the {plural(queue.messages_unacknowledged, "unacknowledged message")} at the top of the list, and takes
+          what comes after. To get at those, first stop the consumers that hold them.
+        </p>
+      )}
     </Action>
   );
 }

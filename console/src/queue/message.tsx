@@ -100,7 +100,8 @@ function Envelope({ vhost, message: m }: Props) {
           ["Routing key", <code key="key">{m.routing_key || '""'}</code>],
           ["Arrived", moment(m.published_at)],
           ["Due", m.due_at && moment(m.due_at)],
-          ["Redelivered", m.redelivered && "yes"],
+          // A message that a consumer holds has the flag even in its first delivery.
+          ["Redelivered", m.redelivered && m.state !== "unacknowledged" && "yes"],
           ...factsOf(properties),
         ]}
       />

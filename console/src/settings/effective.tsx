@@ -74,6 +74,7 @@ export function EffectiveSettings({ queue: { vhost, name, type } }: { queue: Que
           {type !== "stream" && (
             <Section title="When a message fails">
               <RetrySchedule
+                complete
                 settings={Object.fromEntries(settings.filter((s) => s.value !== null).map((s) => [keyOf(s.name), s.value]))}
               />
             </Section>

@@ -15,8 +15,8 @@ function waitBefore(n: number, least: number, most: number | undefined, multipli
   return Math.min(least * multiplier ** (n - 1), most ?? Math.max(least, exponentialMax));
 }
 
-/** Shows what becomes of a message that keeps failing. The settings are by policy key. */
-export function RetrySchedule({ settings }: { settings: Table }) {
+/** Shows what becomes of a message that keeps failing. The settings are by policy key, and complete if no others can apply. */
+export function RetrySchedule({ settings, complete }: { settings: Table; complete?: boolean }) {
   const [least, most, multiplier, jitter] = ["min", "max", "multiplier", "jitter"].map((name) =>
     numberAt(settings, `delayed-retry-${name}`),
   );
@@ -26,7 +26,8 @@ export function RetrySchedule({ settings }: { settings: Table }) {
   const waits = waiting
     ? Array.from({ length: Math.min(limit, shownMax) }, (_, i) => waitBefore(i + 1, least, most, multiplier))
     : [];
-  const fate = "dead-letter-exchange" in settings ? "dead-lettered" : "dropped, unless the queue has a dead-letter exchange";
+  const dropped = `dropped, ${complete ? "since the queue has no" : "unless the queue has a"} dead-letter exchange`;
+  const fate = "dead-letter-exchange" in settings ? "dead-lettered" : dropped;
   const total = waits.length === limit && limit > 0 ? ` and ${duration(waits.reduce((a, b) => a + b))} of waiting` : "";
   return (
     <div class="schedule">
