@@ -174,3 +174,33 @@ func TestDefinitionsAreExportedAndImported(t *testing.T) {
 		s.has("queues/%2F/q.0", `"durable":true`)
 	})
 }
+
+func TestAMonitorWithNoVHostIsNotToldThatAllIsWell(t *testing.T) {
+	t.Parallel()
+	s := startNode(t)
+	s.do("PUT users/watcher", `{"password":"watching","tags":"monitoring"}`)
+	b := open(t, s.url())
+	b.logIn("watcher", "watching")
+	b.sees("No queue was examined")
+	s.do("PUT permissions/%2F/watcher", `{"configure":"","write":"","read":""}`)
+	b.visit("attention")
+	b.sees("Nothing needs attention in the vhosts that you may use.")
+}
+
+func TestAFailureShowsAfterItsDialogIsClosed(t *testing.T) {
+	t.Parallel()
+	s := startNode(t)
+	s.declareQueues(0, 1)
+	b := s.console()
+	b.visit("queues/%2F/q.0")
+	evaluate[bool](b, `{
+		const send = fetch, released = new Promise(resolve => window.release = resolve);
+		window.fetch = request => request.method === "GET" ? send(request) : released.then(() => Promise.reject(new TypeError()));
+	} true`)
+	b.press("Purge")
+	b.press("Purge")
+	b.sees("Working…")
+	b.submit("Cancel")
+	evaluate[bool](b, "release(), true")
+	b.sees("Purge failed: The broker does not answer.")
+}

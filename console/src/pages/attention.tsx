@@ -1,5 +1,5 @@
 import { api } from "../api/client";
-import { type Loaded, usePoll } from "../api/poll";
+import { type Loaded, once, usePoll } from "../api/poll";
 import { isAdministrator, isMonitor } from "../api/rights";
 import type { Cluster, FederationLink, Finding, Page, Shovel } from "../api/types";
 import { count } from "../lib/format";
@@ -22,17 +22,34 @@ function useWiderConcerns(): [Concern[], string | undefined] {
   ];
 }
 
+/** Findings cover only the user's vhosts, and a monitor may have none. */
+function NoConcerns() {
+  // Every vhost has exchanges, and unlike the list of vhosts this one takes a permission.
+  const reach = usePoll<Page<unknown>>(
+    isAdministrator() ? undefined : api(["exchanges"], { page: 1, page_size: 1, columns: "name" }),
+    once,
+  );
+  if (isAdministrator()) return <p class="notice good">Nothing needs attention.</p>;
+  return (
+    <Await loaded={reach}>
+      {({ total_count }) =>
+        total_count > 0 ? (
+          <p class="notice good">Nothing needs attention in the vhosts that you may use.</p>
+        ) : (
+          <p class="notice warning">
+            No queue was examined, since you have no permission in any vhost. One that allows nothing is enough.
+          </p>
+        )
+      }
+    </Await>
+  );
+}
+
 function Concerns({ loaded }: { loaded: Loaded<Page<Finding>> }) {
   const [wider, failure] = useWiderConcerns();
   const show = (page: Page<Finding>) => {
     const concerns = [...(page.page === 1 ? wider : []), ...page.items.map(concernOf)];
-    if (concerns.length === 0) {
-      return (
-        !failure && (
-          <p class="notice good">Nothing needs attention{isAdministrator() ? "" : " in the vhosts that you may use"}.</p>
-        )
-      );
-    }
+    if (concerns.length === 0) return !failure && <NoConcerns />;
     concerns.sort((a, b) => a.severity.localeCompare(b.severity));
     return (
       <ul class="concerns">

@@ -43,7 +43,7 @@ function Body({ message: m, whole, body }: Props & { body: Uint8Array<ArrayBuffe
             </button>
           ))}
         </div>
-        <QuickAction label="Download" run={save} />
+        <QuickAction label="Download" run={save} readOnly />
       </div>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
       <pre class={shown === "Hex" ? "hex" : ""} tabIndex={0}>

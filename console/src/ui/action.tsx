@@ -60,7 +60,13 @@ function Dialog({ label, title, verb, tone, run, children, onClose }: ActionProp
   const titleId = useId();
   useLayoutEffect(() => dialog.current?.showModal(), []);
   const { busy, error, onSubmit } = useSubmit(async (entries) => {
-    announce(await run(entries));
+    try {
+      announce(await run(entries));
+    } catch (error) {
+      // Closing the dialog does not stop the work, whose failure must still show.
+      if (!dialog.current?.open) announce(`${verb ?? label} failed: ${messageOf(error)}`, true);
+      throw error;
+    }
     dialog.current?.close();
     refresh();
   });
@@ -99,11 +105,11 @@ export function Action(props: ActionProps) {
 }
 
 /** A button for what loses nothing, and so acts at once. */
-export function QuickAction({ label, run }: { label: string; run: () => Promise<string> }) {
+export function QuickAction({ label, run, readOnly }: { label: string; run: () => Promise<string>; readOnly?: boolean }) {
   const act = () =>
     run()
       .then(announce, (error) => announce(messageOf(error), true))
-      .finally(refresh);
+      .finally(readOnly ? undefined : refresh);
   return (
     <button type="button" onClick={act}>
       {label}
