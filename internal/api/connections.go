@@ -78,9 +78,7 @@ func (c *call) connectionItem(r *connectionRow) connection {
 	} else if c.broker.Blocked() {
 		item.State = "blocking"
 	}
-	if name, given := info.Properties.Get("connection_name"); given {
-		item.ProvidedName = name.String()
-	}
+	item.ProvidedName = r.providedName()
 	if secured := info.TLS; secured != nil {
 		item.TLS, item.TLSCipher = true, new(tls.CipherSuiteName(secured.CipherSuite))
 		item.TLSVersion = new(strings.Replace(tls.VersionName(secured.Version), "TLS ", "tlsv", 1))
@@ -144,8 +142,16 @@ func (c *call) connectionName() string {
 
 func (r *connectionRow) place() place { return placeOf(r.VHost().Name(), r.info.Name) }
 
+func (r *connectionRow) providedName() string {
+	if name, given := r.info.Properties.Get("connection_name"); given {
+		return name.String()
+	}
+	return ""
+}
+
 func (c *call) listConnections() (l listing[*connectionRow, connection], err error) {
 	l.name, l.item = func(r *connectionRow) string { return r.info.Name }, c.connectionItem
+	l.alias = (*connectionRow).providedName
 	l.rows, err = c.connections()
 	return l, err
 }

@@ -34,6 +34,8 @@ type listing[R, T any] struct {
 	// order is the default one, which also settles ties. Nil is that of the rows.
 	order func(a, b R) int
 	name  func(R) string
+	// alias, unless it is nil, gives a second name that a search matches, or "".
+	alias func(R) string
 	item  func(R) T
 	// key returns a way to read a field for sorting without making the item, or
 	// nil if it knows none. It may itself be nil.
@@ -177,7 +179,12 @@ func (l listing[R, T]) matching(q listQuery) []R {
 	if q.matches == nil {
 		return l.rows
 	}
-	return keep(l.rows, func(row R) bool { return q.matches(l.name(row)) })
+	return keep(l.rows, func(row R) bool {
+		if q.matches(l.name(row)) {
+			return true
+		}
+		return l.alias != nil && l.alias(row) != "" && q.matches(l.alias(row))
+	})
 }
 
 // bounds returns which of the matching rows to show. The counts are nil with no paging.

@@ -92,8 +92,10 @@ func TestAUserIsMadeAndGivenAccess(t *testing.T) {
 func TestAConnectionIsClosedWithAReason(t *testing.T) {
 	everywhere(t, func(t *testing.T, s site, b *browser) {
 		closed := s.connect(markup).NotifyClose(make(chan *amqp.Error, 1))
+		s.connect("bystander")
 		b.visit("connections")
-		b.sees(markup)
+		b.fill("Search by name or address", "onerror")
+		b.lists("tbody small", markup)
 		b.press(evaluate[string](b, `document.querySelector("tbody a").textContent`))
 		b.press("Close")
 		b.submit("Close the connection", "Reason", "größer 維護")

@@ -25,7 +25,7 @@ export function Connections() {
       <List<Connection>
         what="connections"
         path={under("connections", vhost)}
-        searchBy="address"
+        searchBy="name or address"
         identify={byName}
         columns={[
           {
