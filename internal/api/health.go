@@ -76,6 +76,10 @@ type quorumFindings struct {
 
 func (c *call) checkQuorum() (findings quorumFindings, err error) {
 	if c.node != nil {
+		if !c.node.Joined() {
+			findings.verdict = failed("this node has not joined a cluster yet, so it cannot tell")
+			return findings, nil
+		}
 		findings.Groups = c.node.Critical(c.options.Node)
 	}
 	if findings.verdict, err = c.checkStorage(); findings.Groups != nil {

@@ -109,22 +109,24 @@ func (n *Node) visit(addr string, h hello) (welcome, error) {
 // dial connects to a member. The connection is closed if that falls silent.
 func (n *Node) dial(ctx context.Context, to NodeID, h hello) (net.Conn, error) {
 	n.mu.Lock()
-	p, addr := n.peers[to], ""
+	p, addr, announced := n.peers[to], "", ""
 	if h.Cluster, h.From, h.To = n.identity.Cluster, n.identity.ID, to; p != nil {
-		addr = n.addrOf(p.name, p.addr)
+		addr, announced = n.addrOf(p.name, p.addr), p.addr
 	}
 	n.mu.Unlock()
 	if p == nil {
 		return nil, ErrNoSuchNode
 	}
 	conn, _, err := n.greet(ctx, addr, h)
-	if _, refused := errors.AsType[refusal](err); refused && h.Purpose == forRaft || errors.Is(err, mesh.ErrUntrusted) {
+	switch _, refused := errors.AsType[refusal](err); {
+	case err == nil:
+		return n.track(p, conn), nil
+	case refused && h.Purpose == forRaft && time.Since(p.metAt) > silence, errors.Is(err, mesh.ErrUntrusted):
 		n.warn(fmt.Sprintf("node %s at %s will not work with this one", p.name, addr), err)
+	case !refused && announced != addr && ctx.Err() == nil:
+		n.warn(fmt.Sprintf("node %s does not answer at %s, and last said that it is at %s; if it has moved, correct this node's list of peers", p.name, addr, announced), err)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return n.track(p, conn), nil
+	return nil, err
 }
 
 func (n *Node) accept() {

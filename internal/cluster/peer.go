@@ -18,10 +18,11 @@ const silence = 1200 * time.Millisecond
 
 // A peer is another member.
 type peer struct {
-	id   NodeID
-	name string
-	ctx  context.Context
-	end  context.CancelFunc
+	id    NodeID
+	name  string
+	metAt time.Time // at first it may not know that it has joined
+	ctx   context.Context
+	end   context.CancelFunc
 	// lanes carry Raft's messages: the first the small ones and the reports, and the
 	// others each group's entries. So no heartbeat waits behind bulk data.
 	lanes []*lane
@@ -64,7 +65,7 @@ func (n *Node) meetLocked(id NodeID, name, addr string) *peer {
 	}
 	p := n.peers[id]
 	if p == nil {
-		p = &peer{id: id, name: name, conns: map[*tracked]struct{}{}}
+		p = &peer{id: id, name: name, metAt: time.Now(), conns: map[*tracked]struct{}{}}
 		p.ctx, p.end = context.WithCancel(n.ctx)
 		for i := range 1 + len(n.groups) {
 			l := &lane{node: n, peer: p, bell: make(chan struct{}, 1)}

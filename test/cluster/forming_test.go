@@ -126,6 +126,18 @@ func standAlone(node *harness.Broker) {
 	}
 }
 
+func TestANodeThatMovesUnannouncedIsNamedByTheOthers(t *testing.T) {
+	t.Parallel()
+	c := start(t, twoShards)
+	mover := c.Nodes[2]
+	mover.Terminate()
+	addr := c.Add().ClusterAddr
+	mover.SetFlag("--cluster-addr", addr)
+	mover.SetFlag("--cluster-peers", "n1="+c.Nodes[0].ClusterAddr+",n2="+c.Nodes[1].ClusterAddr+",n3="+addr)
+	mover.Restart()
+	awaitLog(t, c.Nodes[0], "last said that it is at "+addr)
+}
+
 func TestAMembersDirectoryRefusesToStartAsASingleNode(t *testing.T) {
 	t.Parallel()
 	c := start(t, twoShards)
