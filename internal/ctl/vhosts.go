@@ -48,12 +48,19 @@ type vhostMetadata struct {
 // putVhost reads the vhost first, because PUT resets what is left out.
 func (c *call) putVhost(mayCreate bool) error {
 	path := api.Path{"vhosts", c.args[0]}
-	v, err := api.Get[vhostMetadata](c.ctx, c.client, path)
+	old, err := api.Get[struct {
+		vhostMetadata
+		InheritsType bool `json:"inherits_queue_type"`
+	}](c.ctx, c.client, path)
 	switch {
 	case api.NotFound(err) && !mayCreate:
 		return noSuchVhost(c.args[0])
 	case err != nil && !api.NotFound(err):
 		return err
+	}
+	v := old.vhostMetadata
+	if old.InheritsType {
+		v.DefaultQueueType = ""
 	}
 	if c.has("description") {
 		v.Description = c.options["description"]
