@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -267,7 +268,9 @@ func TestTwoFullQueuesThatDeadLetterIntoEachOtherComeToRest(t *testing.T) {
 		c.publish("", b, "b")
 		c.publish("", a, "extra")
 		// "a" pushes out "b", which pushes out "extra", which pushes out "a", which has been in a.
-		c.wantDrained(witness, "a", "b", "extra", "a")
+		// In a cluster the letters of two queues may reach a third in either order.
+		c.waitReady(witness, 4)
+		equalSlices(t, "dead letters", slices.Sorted(slices.Values(c.drain(witness))), []string{"a", "a", "b", "extra"})
 		c.wantStaysEmpty(witness)
 		equalSlices(t, "what is left", append(c.drain(a), c.drain(b)...), []string{"b", "extra"})
 	})

@@ -1,6 +1,7 @@
 package management
 
 import (
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -32,7 +33,8 @@ func TestUsersAreMadeChangedAndDeleted(t *testing.T) {
 func TestAPasswordHashCanBeCopiedToAnotherUser(t *testing.T) {
 	s := start(t)
 	s.want(201, "PUT /users/$u", `{"password":"`+testPassword+`","tags":"management"}`)
-	s.want(201, "PUT /users/$u-copy", s.want(200, "GET /users/$u?columns=password_hash,hashing_algorithm,tags").body)
+	user := s.want(200, "GET /users/$u?columns=password_hash,hashing_algorithm,tags").body
+	s.want(201, "PUT /users/$u-copy", strings.ReplaceAll(user, "$", `\u0024`)) // or a salt could read as $u
 	s.as(s.ownUser+"-copy", testPassword).want(200, "GET /whoami")
 
 	// What RabbitMQ made of the password "x".
