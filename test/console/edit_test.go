@@ -46,3 +46,18 @@ func TestEditingAUserGivesNoAccessByAccident(t *testing.T) {
 	b.sees("app already has this permission in the vhost /.")
 	s.has("permissions/%2F/app", `"write":"^a"`)
 }
+
+func TestAFailedPollKeepsWhatIsBeingTyped(t *testing.T) {
+	t.Parallel()
+	s := startNode(t)
+	b := s.console()
+	b.visit("vhosts/%2F")
+	b.press("Edit")
+	b.fill("Description", "half typed")
+	evaluate[bool](b, `window.sound = fetch;
+		window.fetch = async () => Response.json({error: "service_unavailable", reason: "no leader"}, {status: 503}); true`)
+	b.sees("This may be out of date: no leader")
+	evaluate[bool](b, "window.fetch = sound; true")
+	b.submit("Save")
+	s.has("vhosts/%2F", `"half typed"`)
+}

@@ -4,7 +4,7 @@ import { Store } from "../lib/store";
 import { ApiError, decode, request } from "./client";
 
 export interface Loaded<T> {
-  /** The latest answer. It stays while the broker is away, and while another path loads. */
+  /** The latest answer. It stays while the broker is away or failing, and while another path loads. */
   data?: T;
   error?: ApiError;
   /** No answer for this path has come yet. */
@@ -69,7 +69,8 @@ export function usePoll<T>(path: string | undefined, options: PollOptions = {}):
         error = thrown instanceof ApiError ? thrown : new ApiError(500, "", "The answer is not JSON. Is a proxy in the way?");
       }
       if (cancelled.aborted) return;
-      setAnswer((old) => ({ to: question, error, data: error?.status === 0 && old.to === question ? old.data : data }));
+      const passing = error !== undefined && (error.status === 0 || error.status >= 500);
+      setAnswer((old) => ({ to: question, error, data: passing && old.to === question ? old.data : data }));
       const pause = pauseAfter(performance.now() - began, options, error);
       if (Number.isFinite(pause)) timer = setTimeout(loadIfShown, pause);
     };

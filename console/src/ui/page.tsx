@@ -128,7 +128,14 @@ interface AwaitProps<T> {
 
 /** Shows data, or why there is none. */
 export function Await<T>({ loaded: { data, error }, missing, children }: AwaitProps<T>) {
-  if (data !== undefined) return <>{children(data)}</>;
+  if (data !== undefined) {
+    return (
+      <>
+        {error && error.status !== 0 && <Problem>This may be out of date: {error.message}</Problem>}
+        {children(data)}
+      </>
+    );
+  }
   if (!error) {
     return (
       <p class="empty" role="status" aria-busy="true">
