@@ -3,9 +3,12 @@
 package console
 
 import (
+	"errors"
+	"strings"
 	"testing"
 
 	"github.com/kancilmq/kancil/test/internal/expect"
+	"github.com/kancilmq/kancil/test/internal/harness"
 )
 
 func TestAFormSavedUntouchedChangesNothing(t *testing.T) {
@@ -56,7 +59,12 @@ func TestAFailedPollKeepsWhatIsBeingTyped(t *testing.T) {
 	b.fill("Description", "half typed")
 	evaluate[bool](b, `window.sound = fetch;
 		window.fetch = async () => Response.json({error: "service_unavailable", reason: "no leader"}, {status: 503}); true`)
-	b.sees("This may be out of date: no leader")
+	harness.Eventually(t, func() error {
+		if !strings.Contains(evaluate[string](b, "document.body.innerText"), "This may be out of date: no leader") {
+			return errors.New("the page behind the form says nothing")
+		}
+		return nil
+	})
 	evaluate[bool](b, "window.fetch = sound; true")
 	b.submit("Save")
 	s.has("vhosts/%2F", `"half typed"`)
