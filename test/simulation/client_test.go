@@ -233,7 +233,8 @@ func (c *client) bind() error {
 		if len(all) == 0 {
 			continue
 		}
-		c.world.connect(all[c.random.IntN(len(all))], c.random, func(other *client) error {
+		through, random := all[c.random.IntN(len(all))], rand.New(rand.NewPCG(c.random.Uint64(), 0))
+		publish := func(other *client) error {
 			p := other.NewPublisher(nil)
 			p.ConfirmTo(other)
 			routed, err := other.send(p, destination{"amq.direct", key, []string{keyed}})
@@ -241,7 +242,8 @@ func (c *client) bind() error {
 				c.world.history.violate("%s does not route by a binding that %s has confirmed", other.process.machine.name, c.process.machine.name)
 			}
 			return err
-		})
+		}
+		c.world.clients.Go(func() { c.world.connect(through, random, publish) }) // which may wait for longer than this node runs
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 var (
@@ -27,7 +28,11 @@ func eachSeed(t *testing.T, usual int, run func(t *testing.T, seed uint64)) {
 	for i := range uint64(cmp.Or(*seeds, usual)) {
 		seed := *first + i
 		t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { run(t, seed) })
+			synctest.Test(t, func(t *testing.T) {
+				// The nodes' timers would keep the fake clock running for ever.
+				defer time.AfterFunc(30*time.Minute, func() { panic(fmt.Sprintf("seed %d hangs", seed)) }).Stop()
+				run(t, seed)
+			})
 		})
 	}
 }
