@@ -220,7 +220,12 @@ func (b *Broker) Failed() <-chan struct{} { return b.failed }
 
 // BeginShutdown says that sessions are about to end through no wish of their
 // clients, so auto-delete queues must outlive their consumers.
-func (b *Broker) BeginShutdown() { b.stopping.Store(true) }
+func (b *Broker) BeginShutdown() {
+	if !b.stopping.Swap(true) && b.member != nil {
+		timer := time.AfterFunc(stopPatience, b.member.abandon)
+		context.AfterFunc(b.lifetime, func() { timer.Stop() })
+	}
+}
 
 // Close commits everything and unlocks the directory. All sessions must be closed.
 func (b *Broker) Close() error { return b.CloseThen(func() {}) }

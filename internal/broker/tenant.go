@@ -20,6 +20,11 @@ import (
 // ownDir has the shard of the queues that live on this node alone. None outlasts a start.
 const ownDir = "own"
 
+// stopPatience is how long a stop waits for sessions that wait for a shard, which may have no majority.
+const stopPatience = 5 * time.Second
+
+var errAbandoned = wire.Errorf(wire.ConnectionForced, "this node is stopping")
+
 // A tenant is a broker's part in a cluster. There it uses every queue through a
 // proxy, its own too, and has a *queue only for those that it runs.
 type tenant struct {
@@ -30,9 +35,10 @@ type tenant struct {
 	enginesMu sync.Mutex      // taken after the catalog's lock, and held while a queue is declared
 	engines   map[int]*engine // of the shards that it leads
 
-	mu      sync.Mutex // guards the rest
-	run     catalog.Run
-	proxies map[catalog.Home]*proxy.Proxy // of that run
+	mu        sync.Mutex // guards the rest
+	run       catalog.Run
+	proxies   map[catalog.Home]*proxy.Proxy // of that run
+	abandoned bool
 }
 
 func (b *Broker) join() (err error) {
@@ -145,6 +151,8 @@ func (m *tenant) proxy(home catalog.Home) (*proxy.Proxy, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
+	case m.abandoned:
+		return nil, errAbandoned
 	case run.Number < m.run:
 		return nil, context.Cause(run.Context)
 	case run.Number > m.run:
@@ -166,6 +174,16 @@ func (m *tenant) proxy(home catalog.Home) (*proxy.Proxy, error) {
 	return m.proxies[home], nil
 }
 
+// abandon fails all that waits for a shard, now or later.
+func (m *tenant) abandon() {
+	m.mu.Lock()
+	m.abandoned = true
+	m.mu.Unlock()
+	for _, p := range m.takeProxies(func(catalog.Home) bool { return true }) {
+		p.Close(errAbandoned)
+	}
+}
+
 // leave sends on what its clients have published, and hands over.
 func (m *tenant) leave() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
@@ -178,9 +196,7 @@ func (m *tenant) leave() error {
 	}
 	m.node.Leave()
 	err := m.node.Close()
-	for _, p := range m.takeProxies(func(catalog.Home) bool { return true }) {
-		p.Close(context.Canceled)
-	}
+	m.abandon()
 	m.own.host.Close()
 	return err
 }

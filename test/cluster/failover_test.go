@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -199,4 +201,25 @@ func TestADiskAlarmOnOneNodeDoesNotStopPublishersOnTheOthers(t *testing.T) {
 	load.Finish(full)
 	others[0].Terminate()
 	wantStock(t, full)
+}
+
+func TestANodeStopsThoughAPublisherWaitsForAShardWithNoMajority(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 5, "cluster.shards = 1")
+	replicas := awaitWhole(t, c.Nodes[0], 5).Groups[firstShard].Replicas
+	node := named(t, c, replicas[0].Node)
+	ch := channel(t, node)
+	declare(t, ch, "q")
+	named(t, c, replicas[1].Node).Kill()
+	named(t, c, replicas[2].Node).Kill()
+	var sent atomic.Int64
+	go func() {
+		for body := make([]byte, 1<<20); ch.Publish("", "q", false, false, amqp.Publishing{Body: body}) == nil; {
+			sent.Add(1)
+		}
+	}()
+	for before := int64(-1); before != sent.Load(); time.Sleep(time.Second) {
+		before = sent.Load()
+	}
+	node.Terminate() // which checks that it exits, and well
 }
