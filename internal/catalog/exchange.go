@@ -110,7 +110,7 @@ func (v *VHost) makeExchangeLocked(spec ExchangeSpec) error {
 		holder = v.catalog.nextIDLocked(spec.Durable || v.catalog.replicated)
 	}
 	spec.Arguments = bytes.Clone(spec.Arguments)
-	return v.catalog.makeLocked(spec.addition(v.name, holder, v.catalog.shardForLocked(holder)), spec.Durable)
+	return v.catalog.makeLocked(spec.addition(v.name, holder, v.catalog.Roster().shardFor(holder)), spec.Durable)
 }
 
 func (x *Exchange) checkEquivalent(spec *ExchangeSpec) error {

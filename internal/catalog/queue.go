@@ -173,7 +173,7 @@ func (v *VHost) makeQueueLocked(spec QueueSpec, limited bool) error {
 	spec.Arguments = bytes.Clone(spec.Arguments)
 	id := c.nextIDLocked(spec.Lasts())
 	if spec.Lasts() {
-		spec.home = c.shardForLocked(id)
+		spec.home = c.Roster().shardFor(id)
 	} else if c.replicated && c.Roster().Running(Run(spec.home)) == nil {
 		return wire.Errorf(wire.ConnectionForced, "the cluster has given this node up; connect again")
 	}

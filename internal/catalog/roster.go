@@ -72,9 +72,19 @@ func (q *Queue) Home() Home {
 	return Home{Run: Run(q.home)}
 }
 
-// shardForLocked spreads new queues evenly over the shards.
-func (c *Catalog) shardForLocked(id QueueID) uint64 {
-	return uint64(id) % uint64(max(len(c.Roster().Shards), 1))
+// shardFor deals new queues in turn to the first shard of each leader. A second on
+// the same node would only split its batches, and add syncs.
+func (r *Roster) shardFor(id QueueID) uint64 {
+	var open []int
+	for s, nodes := range r.Shards {
+		if len(nodes) > 0 && !slices.ContainsFunc(open, func(o int) bool { return r.Shards[o][0] == nodes[0] }) {
+			open = append(open, s)
+		}
+	}
+	if len(open) == 0 {
+		return 0
+	}
+	return uint64(open[uint64(id)%uint64(len(open))])
 }
 
 // Roster returns the cluster's, which is empty on a single node.
