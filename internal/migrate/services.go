@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kancilmq/kancil/internal/ctl"
 	"github.com/kancilmq/kancil/internal/ctl/api"
@@ -16,12 +17,17 @@ func (b *broker) plugins(ctx context.Context) (names []string, err error) {
 	if b.isKancil() {
 		return ctl.BuiltInPlugins(), nil
 	}
-	nodes, err := api.Get[[]entry](ctx, b.api, api.Path{"nodes"}, "enabled_plugins")
-	for _, node := range nodes {
-		names = append(names, field[[]string](node, "enabled_plugins")...)
+	// A node that has just started lists none for some seconds. Without its name it
+	// would then be an empty object, which RabbitMQ writes as an array.
+	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(200 * time.Millisecond) {
+		nodes, err := api.Get[[]entry](ctx, b.api, api.Path{"nodes"}, "name", "enabled_plugins")
+		for _, node := range nodes {
+			names = append(names, field[[]string](node, "enabled_plugins")...)
+		}
+		if slices.Sort(names); err != nil || names != nil || time.Now().After(deadline) {
+			return slices.Compact(names), err
+		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names), err
 }
 
 // compareServices finds the plugins and the protocols that the target lacks.
@@ -47,7 +53,7 @@ func (s *screening) compareServices(ctx context.Context) error {
 		s.losses.add("The target does not listen for these protocols", protocol)
 	}
 
-	connections, err := api.Get[[]entry](ctx, s.from.api, api.Path{"connections"}, "protocol")
+	connections, err := api.Get[[]entry](ctx, s.from.api, api.Path{"connections"}, "name", "protocol")
 	inUse := map[string]int{}
 	for _, c := range connections {
 		// A direct connection is a plugin's own.
