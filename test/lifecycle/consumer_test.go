@@ -149,7 +149,10 @@ func wantTimeout(t *testing.T, c *client, q string, consumerArgs amqp.Table) {
 	must(t, second.Nack(false, true))
 	s.publish("", q, "3")
 	other := c.channel()
-	equal(t, "redelivered", other.get(q, "1").Redelivered, true)
+	again, _, err := other.Get(q, true) // or the timeout could take it back
+	must(t, err)
+	equal(t, "body", string(again.Body), "1")
+	equal(t, "redelivered", again.Redelivered, true)
 	other.wantDrained(q, "2", "3")
 }
 
