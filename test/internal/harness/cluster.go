@@ -163,6 +163,9 @@ func (b *Broker) AwaitReady() {
 // RerunThroughCluster runs the package's tests again, but for those that control
 // the broker's process. They all use the node of a cluster that leads no shard.
 func RerunThroughCluster(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it doubles the package's time")
+	}
 	t.Helper()
 	nodes := StartCluster(t, 3, "cluster.shards = 2").Nodes
 	node := nodes[slices.IndexFunc(nodes, func(b *Broker) bool { return !strings.Contains(b.Log(), `msg="this node leads" group=shard`) })]
